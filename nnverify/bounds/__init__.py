@@ -1,0 +1,1 @@
+"""Sound bounds on a network's values over a box."""

@@ -1,0 +1,94 @@
+"""The compiled backward pass: sixteen linear bounds on a `System` at once, one in each lane.
+
+A pass goes `begin`, then `add_row` for what each lane bounds, then `descend`. Afterwards lane k says
+    (the sum of its rows) ≥ Σ multipliers[i, k]·x_i + totals[CONSTANT, k] − totals[PAID, k],
+with room left in PAID for the rounding of evaluating the right side.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nnverify.bounds.system import System
+from nnverify.native import lanes
+from nnverify.native.arrays import Indices, Table, Vector
+from nnverify.native.lanes import Lanes
+from nnverify.native.marks import compiled
+
+CONSTANT, PAID, MINIMUM = 0, 1, 2  # rows of `totals`
+VISITS, WORK = 0, 1  # entries of `counts`
+
+
+class Backward(NamedTuple):
+    lower_slope: Vector  # the relaxation of each neuron
+    upper_slope: Vector
+    intercept: Vector
+    multipliers: Table  # of each variable's h
+    totals: Table
+    visited: Indices  # the neurons with a nonzero multiplier, last first
+    counts: Indices
+    underflow: Vector  # one number: what all the underflows of a pass can add up to
+
+    @staticmethod
+    def allocate(size: int) -> "Backward":
+        lower_slope, upper_slope, intercept = np.zeros((3, size))
+        tables = lanes.allocate(size), lanes.allocate(3)
+        visited, counts = np.zeros(size, np.int64), np.zeros(2, np.int64)
+        return Backward(lower_slope, upper_slope, intercept, *tables, visited, counts, np.zeros(1))
+
+
+@compiled
+def begin(system: System, state: Backward) -> None:
+    zero = lanes.filled(0.0)
+    for position in range(state.counts[VISITS]):
+        lanes.store(state.multipliers, state.visited[position], zero)
+    for variable in range(system.inputs):
+        lanes.store(state.multipliers, variable, zero)
+    lanes.store(state.totals, CONSTANT, zero)
+    lanes.store(state.totals, PAID, lanes.filled(state.underflow[0]))
+
+
+@compiled
+def add_row(system: System, state: Backward, row: int, weight: Lanes) -> None:
+    """Add weight·z_row to what each lane bounds."""
+    totals, multipliers = state.totals, state.multipliers
+    lanes.store(totals, CONSTANT, lanes.load(totals, CONSTANT) + weight * system.bias[row])
+    lanes.store(totals, PAID, lanes.load(totals, PAID) + abs(weight) * system.slack[row])
+    start, end = system.starts[row], system.starts[row + 1]
+    for entry in range(start, end):
+        column = system.columns[entry]
+        lanes.store(multipliers, column, lanes.load(multipliers, column) + weight * system.weights[entry])
+    state.counts[WORK] += int(end - start) + 8
+
+
+@compiled
+def descend(system: System, state: Backward, end: int) -> None:
+    """Replace each neuron before `end` by its lower line where its multiplier is positive, else by its upper."""
+    visits = 0
+    for neuron in range(end - 1, system.inputs - 1, -1):
+        multiplier = lanes.load(state.multipliers, neuron)
+        if lanes.is_zero(multiplier):
+            continue
+        state.visited[visits] = neuron
+        visits += 1
+        positive = lanes.positive_part(multiplier)
+        negative = multiplier - positive
+        lanes.store(
+            state.totals, CONSTANT, lanes.load(state.totals, CONSTANT) + negative * state.intercept[neuron]
+        )
+        weight = positive * state.lower_slope[neuron] + negative * state.upper_slope[neuron]
+        if not lanes.is_zero(weight):
+            add_row(system, state, neuron, weight)
+    state.counts[VISITS] = visits
+    state.counts[WORK] += 2 * end
+
+
+@compiled
+def minimise(system: System, state: Backward, lower: Vector, upper: Vector) -> None:
+    """Put each lane's lower bound over the box in totals[MINIMUM]. An overflow gives NaN, never +∞."""
+    total = lanes.load(state.totals, CONSTANT) - lanes.load(state.totals, PAID)
+    for variable in range(system.inputs):
+        slope = lanes.load(state.multipliers, variable)
+        positive = lanes.positive_part(slope)
+        total = total + positive * lower[variable] + (slope - positive) * upper[variable]
+    lanes.store(state.totals, MINIMUM, total + total * 0.0)

@@ -1,0 +1,164 @@
+"""Shrinks a `System` to the neurons that are still unstable: dead ones go, and active ones are substituted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nnverify.bounds.backward import CONSTANT, PAID, VISITS, WORK, Backward, add_row, begin, descend
+from nnverify.bounds.relaxation import pass_gamma, row_slack
+from nnverify.bounds.system import UNUSED, System
+from nnverify.bounds.tighten import extent, is_unstable
+from nnverify.native import lanes
+from nnverify.native.arrays import Columns, ColumnTable, Flags, Indices, IndexTable, Table, Vector
+from nnverify.native.marks import compiled
+
+LEVELS = 24
+_SPARE_ENTRIES = 4096
+
+
+class Systems(NamedTuple):
+    """A stack: level 0 is the whole network, and each level is shrunk from the one below. See `System`."""
+
+    inputs: int
+    forms: int
+    sizes: Indices
+    starts: ColumnTable
+    columns: Columns
+    weights: Vector
+    bias: Table
+    slack: Table
+    layer: IndexTable
+    origin: IndexTable
+    kept: Indices  # after a shrink, the old number of each new variable
+    renumbered: Indices  # and the reverse
+
+    @staticmethod
+    def allocate(whole: System) -> "Systems":
+        entries, shape = len(whole.weights), (LEVELS, whole.size)
+        capacity = 5 * entries + LEVELS * _SPARE_ENTRIES
+        stack = Systems(
+            inputs=whole.inputs,
+            forms=whole.size - whole.first_form,
+            sizes=np.full(LEVELS, whole.size),
+            starts=np.zeros((LEVELS, whole.size + 1), np.uint32),
+            columns=np.zeros(capacity, np.uint32),
+            weights=np.zeros(capacity),
+            bias=np.zeros(shape),
+            slack=np.zeros(shape),
+            layer=np.zeros(shape, np.int64),
+            origin=np.zeros(shape, np.int64),
+            kept=np.zeros(whole.size, np.int64),
+            renumbered=np.zeros(whole.size, np.int64),
+        )
+        stack.columns[:entries], stack.weights[:entries] = whole.columns, whole.weights
+        stack.starts[0], stack.bias[0], stack.layer[0] = whole.starts, whole.bias, whole.layer
+        stack.origin[0] = whole.origin
+        return stack
+
+
+@compiled
+def system_at(stack: Systems, level: int) -> System:
+    size = stack.sizes[level]
+    return System(
+        stack.inputs,
+        size - stack.forms,
+        size,
+        stack.starts[level],
+        stack.columns,
+        stack.weights,
+        stack.bias[level],
+        stack.slack[level],
+        stack.layer[level],
+        stack.origin[level],
+    )
+
+
+@compiled
+def shrink(
+    stack: Systems, level: int, state: Backward, lower: Vector, upper: Vector, open_forms: Flags
+) -> bool:
+    """Build the next level, valid wherever the bounds hold. False if it would be no smaller.
+
+    It overwrites the relaxations in `state`.
+    """
+    if level + 1 == LEVELS:
+        return False
+    old, size = system_at(stack, level), 0
+    for variable in range(old.size):
+        is_neuron = old.inputs <= variable < old.first_form
+        is_unknown = is_neuron and old.layer[variable] != UNUSED and is_unstable(lower, upper, variable)
+        stack.renumbered[variable] = size if is_unknown or not is_neuron else -1
+        if stack.renumbered[variable] >= 0:
+            stack.kept[size] = variable
+            size += 1
+        # A pass with these lines goes through active neurons and stops at the others.
+        slope = 1.0 if lower[variable] >= 0 else 0.0
+        state.lower_slope[variable], state.upper_slope[variable], state.intercept[variable] = (
+            slope,
+            slope,
+            0.0,
+        )
+    stack.sizes[level + 1] = size
+    new, first_entry = system_at(stack, level + 1), int(old.starts[old.size])
+    limit = min(2 * first_entry - int(old.starts[0]) + new.size, len(stack.weights))
+    for variable in range(size):
+        new.origin[variable], new.layer[variable] = (
+            old.origin[stack.kept[variable]],
+            old.layer[stack.kept[variable]],
+        )
+    for variable in range(new.inputs + 1):
+        new.starts[variable] = first_entry
+    for first in range(new.inputs, size, lanes.WIDTH):
+        count = min(lanes.WIDTH, size - first)
+        begin(old, state)
+        for lane in range(count):
+            row = stack.kept[first + lane]
+            if row < old.first_form or open_forms[row - old.first_form]:
+                add_row(old, state, row, lanes.only(lane, 1.0))
+        descend(old, state, min(stack.kept[first + count - 1], old.first_form))
+        for lane in range(count):
+            if not _write_row(old, new, stack.renumbered, state, lower, upper, lane, first + lane, limit):
+                return False
+    _mark_unused(new, stack.renumbered)
+    return True
+
+
+@compiled
+def _write_row(
+    old: System,
+    new: System,
+    renumbered: Indices,
+    state: Backward,
+    lower: Vector,
+    upper: Vector,
+    lane: int,
+    row: int,
+    limit: int,
+) -> bool:
+    entry, size = int(new.starts[row]), abs(state.totals[CONSTANT, lane])
+    for position in range(old.inputs + state.counts[VISITS]):
+        source = position if position < old.inputs else state.visited[position - old.inputs]
+        weight = state.multipliers[source, lane]
+        if weight != 0 and renumbered[source] >= 0:
+            if entry == limit:
+                return False
+            new.columns[entry], new.weights[entry] = renumbered[source], weight
+            size += abs(weight) * extent(old, lower, upper, source)
+            entry += 1
+    state.counts[WORK] += 2 * state.counts[VISITS]
+    new.starts[row + 1], new.bias[row] = entry, state.totals[CONSTANT, lane]
+    new.slack[row] = row_slack(state.totals[PAID, lane], size, pass_gamma(new.size))
+    return True
+
+
+@compiled
+def _mark_unused(system: System, is_read: Indices) -> None:
+    """Substitution can cancel a neuron out, as when one side of a maximum has won."""
+    for variable in range(system.size):
+        is_read[variable] = variable >= system.first_form
+    for row in range(system.size - 1, system.inputs - 1, -1):
+        if is_read[row]:
+            for entry in range(system.starts[row], system.starts[row + 1]):
+                is_read[system.columns[entry]] = 1
+        else:
+            system.layer[row] = UNUSED

@@ -1,0 +1,84 @@
+"""A ReLU network as one triangular system, for compiled code.
+
+Variables are numbered: the inputs, then the neurons in topological order, then the forms. Row v says
+z_v = Σ weight·h_column + bias, up to its slack, where h is max(z, 0) for a neuron and the input itself.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nnverify.ir.matrix import Sparse, sparse
+from nnverify.ir.network import Affine, Network, Relu
+from nnverify.native.arrays import Columns, Indices, Vector
+
+UNUSED = -1
+"""The layer of a row that no open condition depends on."""
+
+
+class System(NamedTuple):
+    inputs: int
+    first_form: int
+    size: int
+    starts: Columns  # row v holds the entries from starts[v] to starts[v + 1]
+    columns: Columns
+    weights: Vector
+    bias: Vector
+    slack: Vector  # valid on the box for which it was computed, and on any box within that
+    layer: Indices  # rows of one layer do not depend on each other
+    origin: Indices  # each variable's number in the system of the whole network
+
+
+class RowErrors(NamedTuple):
+    """The network's own errors, from which the slack of its system is computed."""
+
+    weights: Vector
+    bias: Vector
+
+
+def system_of(network: Network) -> tuple[System, RowErrors]:
+    """Of a fused network. The slack is left for `tighten` to compute."""
+    inputs = size = network.nodes[0].size
+    offsets = {0: 0}
+    rows, columns = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    weights, errors = [np.zeros(0)], [np.zeros(0)]
+    bias, bias_error, layer = [np.zeros(inputs)], [np.zeros(inputs)], [np.zeros(inputs, np.int64)]
+    for index, node in enumerate(network.nodes):
+        if isinstance(node, Relu):
+            offsets[index] = offsets[node.source]
+        elif isinstance(node, Affine):
+            for term in node.terms:
+                value, error = _aligned(
+                    sparse(term.weights), None if term.error is None else sparse(term.error)
+                )
+                rows.append(value.rows + size)
+                columns.append(value.columns + offsets[term.source])
+                weights.append(value.values)
+                errors.append(error)
+            bias.append(node.bias)
+            bias_error.append(node.bias_error)
+            layer.append(np.full(node.size, index))
+            offsets[index], size = size, size + node.size
+    order = np.argsort(np.concatenate(rows), kind="stable")
+    entries = Sparse((size, size), *(np.concatenate(part)[order] for part in (rows, columns, weights)))
+    system = System(
+        inputs=inputs,
+        first_form=size - network.nodes[-1].size,
+        size=size,
+        starts=entries.starts.astype(np.uint32),
+        columns=entries.columns.astype(np.uint32),
+        weights=entries.values,
+        bias=np.concatenate(bias),
+        slack=np.zeros(size),
+        layer=np.concatenate(layer),
+        origin=np.arange(size),
+    )
+    return system, RowErrors(np.concatenate(errors)[order], np.concatenate(bias_error))
+
+
+def _aligned(weights: Sparse, error: Sparse | None) -> tuple[Sparse, Vector]:
+    """Both on the union of their entries: a weight that cancelled to 0 still has its error."""
+    if error is None:
+        return weights, np.zeros(len(weights.values))
+    nothing = [Sparse(m.shape, m.rows, m.columns, np.zeros(len(m.values))) for m in (weights, error)]
+    return sparse(weights + nothing[1]), sparse(nothing[0] + error).values

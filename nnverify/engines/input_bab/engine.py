@@ -1,0 +1,138 @@
+"""Moves subproblems between the search loop and the kernel."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from nnverify.bounds.backward import WORK
+from nnverify.bounds.linear import linear_ranges
+from nnverify.bounds.system import RowErrors, System, system_of
+from nnverify.engines.input_bab import workspace as ws
+from nnverify.engines.input_bab.kernel import explore
+from nnverify.engines.settle import settle
+from nnverify.ir.interval import Interval
+from nnverify.ir.network import Affine
+from nnverify.ir.query import Candidate, Query
+from nnverify.ir.rounding import REAL
+from nnverify.native.kernel import Kernel
+from nnverify.search.subproblem import Expansion, Subproblem, Undecided
+
+KERNEL = Kernel(explore)
+
+_MAX_ROOTS = 8  # cases to bound in NumPy; the kernel is faster on many
+_MAX_ROOT_WORK_PER_WEIGHT = 1  # and on a network that is mostly sparse
+_SETTLE_WORK = 5_000_000
+
+# A subproblem's state is its misses and its status, then its neurons' lower and upper bounds if it has any.
+_MISSES, _STATUS, _BOUNDS = 0, 1, 2
+
+
+class InputBab:
+    batch_size = ws.MAX_BATCH
+
+    def __init__(self, query: Query, notify: Callable[[str], None]) -> None:
+        self._query, self._notify = query, notify
+        self._idle_spaces: list[ws.Workspace] = []
+
+    def start(self) -> Expansion:
+        query = self._query
+        entries = sum(
+            np.count_nonzero(m) if isinstance(m, np.ndarray) else len(m.values)
+            for m in query.network.matrices
+        )
+        use_numpy = (
+            len(query.cases) <= _MAX_ROOTS and query.network.pass_work <= _MAX_ROOT_WORK_PER_WEIGHT * entries
+        )
+        roots = (self._root(case, use_numpy) for case in range(len(query.cases)))
+        return Expansion(open=[root for root in roots if root], nodes=len(query.cases) if use_numpy else 0)
+
+    def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
+        for position, subproblem in enumerate(subproblems):
+            if subproblem.state[_STATUS] in (ws.TIED, ws.HOPELESS) or not np.isfinite(subproblem.box).all():
+                expansion = self._settle(subproblem)
+                others = [*subproblems[:position], *subproblems[position + 1 :]]
+                return expansion._replace(open=[*expansion.open, *others])
+        return self._explore(subproblems, budget)
+
+    def _root(self, case: int, use_numpy: bool) -> Subproblem | None:
+        query, state, bound = self._query, [np.zeros(_BOUNDS)], -np.inf
+        if use_numpy:
+            ranges = linear_ranges(query.network, query.box(case))
+            if query.conditions.refuted(case, ranges[-1].lower):
+                return None
+            bound = float(
+                query.conditions.margin(case, query.conditions.atom_margins(case, ranges[-1].lower))
+            )
+            rows = [
+                ends
+                for ends, node in zip(ranges, query.network.nodes, strict=True)
+                if isinstance(node, Affine)
+            ]
+            state += [ends.lower for ends in rows] + [ends.upper for ends in rows]
+        return Subproblem(case, query.box(case), bound, 1 / len(query.cases), np.concatenate(state))
+
+    def _settle(self, subproblem: Subproblem) -> Expansion:
+        expansion = settle(self._query, subproblem)._replace(nodes=1, work=_SETTLE_WORK)
+        if not expansion.open:
+            return expansion
+        if subproblem.state[_STATUS] == ws.TIED:
+            state = subproblem.state.copy()
+            state[_STATUS] = ws.SUSPECT
+            return expansion._replace(open=[subproblem._replace(state=state)])
+        slack = "rounding error" if self._query.precision == REAL else "float32 rounding error"
+        reason = (
+            f"some inputs violate the property or come within {slack} of it, but none does so in onnxruntime"
+        )
+        return expansion._replace(open=[], undecided=[Undecided(subproblem, reason)])
+
+    @cached_property
+    def _system(self) -> tuple[System, RowErrors]:
+        KERNEL.prepare()
+        if not KERNEL.is_native:
+            self._notify(KERNEL.slowness)
+        return system_of(self._query.network)
+
+    def _explore(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
+        system, errors = self._system
+        try:
+            space = self._idle_spaces.pop()
+        except IndexError:
+            space = ws.Workspace.allocate(system, self._query.conditions)
+        pool = space.pool
+        for slot, subproblem in enumerate(reversed(subproblems)):
+            _put(pool, slot, subproblem)
+        pool.counts[ws.COUNT] = len(subproblems)
+        KERNEL(errors, self._query.conditions, space, budget if KERNEL.is_native else budget // 1000)
+        left = [self._take(pool, slot) for slot in range(pool.counts[ws.COUNT])]
+        finder = pool.counts[ws.FINDER]
+        candidates = [Candidate(left[finder].case, space.candidate.copy())] if finder >= 0 else []
+        expansion = Expansion(
+            left, candidates, [], int(pool.counts[ws.NODES]), int(space.backward.counts[WORK])
+        )
+        self._idle_spaces.append(space)
+        return expansion
+
+    def _take(self, pool: ws.Pile, slot: int) -> Subproblem:
+        notes, lower, upper, inputs = (
+            pool.notes[slot],
+            pool.lower[slot],
+            pool.upper[slot],
+            len(self._query.free),
+        )
+        case, box = int(notes[ws.CASE]), Interval(lower[:inputs].copy(), upper[:inputs].copy())
+        whole = self._query.box(case)
+        share = np.prod(
+            (box.upper - box.lower) / (whole.upper - whole.lower), where=whole.lower < whole.upper
+        )
+        state = np.concatenate([notes[[ws.MISSES, ws.STATUS]], lower[inputs:], upper[inputs:]])
+        return Subproblem(case, box, float(notes[ws.BOUND]), float(share) / len(self._query.cases), state)
+
+
+def _put(pool: ws.Pile, slot: int, subproblem: Subproblem) -> None:
+    case, box, bound, _, state = subproblem
+    inputs = len(box.lower)
+    pool.notes[slot, [ws.CASE, ws.BOUND, ws.MISSES, ws.STATUS]] = case, bound, state[_MISSES], state[_STATUS]
+    pool.lower[slot, :inputs], pool.upper[slot, :inputs] = box
+    ends = state[_BOUNDS:].reshape(2, -1) if len(state) > _BOUNDS else (-np.inf, np.inf)
+    pool.lower[slot, inputs:], pool.upper[slot, inputs:] = ends

@@ -1,0 +1,231 @@
+"""The depth-first search that runs thousands of subproblems without returning to Python."""
+
+import math
+
+from nnverify.bounds.backward import WORK
+from nnverify.bounds.shrink import shrink, system_at
+from nnverify.bounds.system import UNUSED, RowErrors, System
+from nnverify.bounds.tighten import is_unstable, tighten
+from nnverify.engines.input_bab.clauses import bound_clause
+from nnverify.engines.input_bab.formula import close_refuted, fold_boxes, fold_margins
+from nnverify.engines.input_bab.probe import probe
+from nnverify.engines.input_bab.workspace import (
+    AGE,
+    BOUND,
+    CASE,
+    COUNT,
+    FINDER,
+    HOPELESS,
+    LEVEL,
+    MAX_DEPTH,
+    MISSES,
+    NODES,
+    NOTES,
+    PLAIN,
+    SHRINK_AT,
+    STATUS,
+    SUSPECT,
+    TIED,
+    Pile,
+    Workspace,
+)
+from nnverify.ir.query import CLAUSE, Conditions
+from nnverify.native.arrays import Vector
+from nnverify.native.marks import compiled
+
+_SHRINK_RATIO = 0.7  # of unstable neurons, between one system and the next
+_MAX_MISSES = 48
+_MAX_LINEAR_MISSES = 6  # splitting a linear piece only yields other candidates
+_NODE_WORK = 500
+
+
+@compiled
+def explore(errors: RowErrors, conditions: Conditions, space: Workspace, budget: int) -> None:
+    """Work on the pool, top first, until it is empty, the budget is spent or a candidate is found.
+
+    What is still open is then in the pool, the subproblem that gave the candidate included.
+    """
+    pool, path, is_done = space.pool, space.path, False
+    space.backward.counts[WORK] = pool.counts[NODES] = 0
+    while not is_done and path.counts[COUNT] + pool.counts[COUNT] > 0:
+        if path.counts[COUNT] == 0:
+            _enter(space)
+        has_candidate = _visit(errors, conditions, space)
+        pool.counts[NODES] += 1
+        pool.counts[FINDER] = pool.counts[COUNT] if has_candidate else -1
+        space.backward.counts[WORK] += _NODE_WORK
+        is_crowded = pool.counts[COUNT] + MAX_DEPTH + 2 >= len(pool.notes) or path.counts[COUNT] == MAX_DEPTH
+        is_done = has_candidate or is_crowded or space.backward.counts[WORK] >= budget
+    while path.counts[COUNT] > 0:
+        _leave(space, True)
+
+
+@compiled
+def _visit(errors: RowErrors, conditions: Conditions, space: Workspace) -> bool:
+    """Bound the subproblem on top of the path, then prune or split it. True if it gave a candidate instead."""
+    top = space.path.counts[COUNT] - 1
+    notes, lower, upper, closed = (
+        space.path.notes[top],
+        space.path.lower[top],
+        space.path.upper[top],
+        space.closed[top],
+    )
+    case, system, findings = int(notes[CASE]), system_at(space.systems, int(notes[LEVEL])), space.findings
+
+    tighten(system, errors, notes[AGE] == 0, space.backward, lower, upper, space.batch, space.sensitivity)
+    if not _bound_formula(system, conditions, space, top):
+        space.path.counts[COUNT] -= 1
+        return False
+    clause = space.deciding[0]
+    notes[BOUND] = findings.margin[0]
+    _copy(findings.lower[0], lower, system.inputs)
+    _copy(findings.upper[0], upper, system.inputs)
+
+    _copy(findings.point[clause], space.candidate, system.inputs)
+    margin = probe(
+        system, space.backward, lower, upper, conditions, case, closed, clause,
+        space.candidate, space.values, space.margins, space.deciding,
+    )  # fmt: skip
+    unstable = _count_unstable(system, lower, upper)
+    axis = _choose_axis(system.inputs, lower, upper, findings.scores[clause])
+    noise = 2 * findings.paid[clause]
+    if notes[AGE] > 0 and _slack_is_stale(notes, margin, noise):
+        _leave(space, False)
+        return False
+    # No split can refute a point whose margin is within the slack.
+    if axis < 0 or (notes[STATUS] == PLAIN and not margin > noise):
+        notes[MISSES] += 1
+        is_hopeless = axis < 0 or notes[MISSES] > (_MAX_MISSES if unstable else _MAX_LINEAR_MISSES)
+        notes[STATUS] = HOPELESS if is_hopeless else SUSPECT if margin < -noise else TIED
+        return True
+    if unstable <= notes[SHRINK_AT]:
+        notes[SHRINK_AT] = math.ceil(_SHRINK_RATIO * unstable) - 1
+        _shrink_system(system, conditions, space, top)
+    _split(space, top, axis)
+    return False
+
+
+@compiled
+def _bound_formula(system: System, conditions: Conditions, space: Workspace, top: int) -> bool:
+    """False if the formula has no solution in the box."""
+    case, closed, findings = int(space.path.notes[top, CASE]), space.closed[top], space.findings
+    first = conditions.case_starts[case]
+    for node in range(conditions.case_starts[case + 1] - first):
+        findings.margin[node] = math.inf
+        if conditions.kinds[first + node] == CLAUSE and not closed[node]:
+            first_atom = conditions.atom_starts[first + node]
+            atoms = conditions.atom_starts[first + node + 1] - first_atom
+            bound_clause(
+                system, space.backward, space.path.lower[top], space.path.upper[top], space.sensitivity,
+                conditions, first_atom, atoms, space.bundle, findings, node,
+            )  # fmt: skip
+    fold_margins(conditions, case, findings.margin, space.deciding)
+    close_refuted(conditions, case, findings.margin, closed)
+    return not closed[0] and fold_boxes(conditions, case, closed, findings)
+
+
+@compiled
+def _slack_is_stale(notes: Vector, margin: float, noise: float) -> bool:
+    """Slack computed for a larger box may be what blocks the proof."""
+    return 0 < margin <= noise or (notes[AGE] >= 8 and 0 < margin <= 4 * noise)
+
+
+@compiled
+def _count_unstable(system: System, lower: Vector, upper: Vector) -> int:
+    count = 0
+    for neuron in range(system.inputs, system.first_form):
+        count += system.layer[neuron] != UNUSED and is_unstable(lower, upper, neuron)
+    return count
+
+
+@compiled
+def _choose_axis(inputs: int, lower: Vector, upper: Vector, scores: Vector) -> int:
+    """The input with the highest score, and among equals the widest. -1 if none can be split."""
+    axis, best = -1, (-1.0, 0.0)
+    for i in range(inputs):
+        merit = (scores[i] if scores[i] > 0 else 0.0), upper[i] - lower[i]
+        if lower[i] < lower[i] / 2 + upper[i] / 2 < upper[i] and merit > best:
+            axis, best = i, merit
+    return axis
+
+
+@compiled
+def _shrink_system(system: System, conditions: Conditions, space: Workspace, top: int) -> None:
+    notes, lower, upper = space.path.notes[top], space.path.lower[top], space.path.upper[top]
+    case, level = int(notes[CASE]), int(notes[LEVEL])
+    first = conditions.case_starts[case]
+    for form in range(len(space.open_forms)):
+        space.open_forms[form] = False
+    for node in range(first, conditions.case_starts[case + 1]):
+        for atom in range(conditions.atom_starts[node], conditions.atom_starts[node + 1]):
+            space.open_forms[conditions.forms[atom]] |= not space.closed[top, node - first]
+    if shrink(space.systems, level, space.backward, lower, upper, space.open_forms):
+        _copy_subproblem(space.path, top, space.parted, level, system.size)
+        notes[LEVEL] += 1
+        for variable in range(space.systems.sizes[level + 1]):
+            lower[variable], upper[variable] = (
+                lower[space.systems.kept[variable]],
+                upper[space.systems.kept[variable]],
+            )
+
+
+@compiled
+def _split(space: Workspace, top: int, axis: int) -> None:
+    """Halve the box. The half with the best probe goes on top."""
+    path = space.path
+    path.notes[top, AGE] += 1
+    path.notes[top, STATUS] = PLAIN
+    _copy_subproblem(path, top, path, top + 1, space.systems.sizes[int(path.notes[top, LEVEL])])
+    for node in range(space.closed.shape[1]):
+        space.closed[top + 1, node] = space.closed[top, node]
+    middle = path.lower[top, axis] / 2 + path.upper[top, axis] / 2
+    left, right = (top + 1, top) if space.candidate[axis] < middle else (top, top + 1)
+    path.upper[left, axis] = path.lower[right, axis] = middle
+    path.counts[COUNT] += 1
+
+
+@compiled
+def _enter(space: Workspace) -> None:
+    """Start the path with the top of the pool."""
+    space.pool.counts[COUNT] -= 1
+    _copy_subproblem(space.pool, space.pool.counts[COUNT], space.path, 0, space.systems.sizes[0])
+    notes = space.path.notes[0]
+    notes[LEVEL], notes[AGE], notes[SHRINK_AT] = 0.0, 0.0, _SHRINK_RATIO * space.systems.sizes[0]
+    for node in range(space.closed.shape[1]):
+        space.closed[0, node] = False
+    space.path.counts[COUNT] = 1
+
+
+@compiled
+def _leave(space: Workspace, keep_bounds: bool) -> None:
+    """Move the top of the path to the pool, with its box and, if wanted, its latest bound on every neuron."""
+    path, pool, systems = space.path, space.pool, space.systems
+    path.counts[COUNT] -= 1
+    top, slot = path.counts[COUNT], pool.counts[COUNT]
+    pool.counts[COUNT] += 1
+    for variable in range(systems.sizes[0]):
+        pool.lower[slot, variable], pool.upper[slot, variable] = -math.inf, math.inf
+    last = int(path.notes[top, LEVEL])
+    for level in range(last + 1 if keep_bounds else 0):
+        pile, row = (path, top) if level == last else (space.parted, level)
+        for variable in range(systems.sizes[level]):
+            origin = systems.origin[level, variable]
+            pool.lower[slot, origin], pool.upper[slot, origin] = (
+                pile.lower[row, variable],
+                pile.upper[row, variable],
+            )
+    _copy_subproblem(path, top, pool, slot, systems.inputs)
+
+
+@compiled
+def _copy_subproblem(source: Pile, row: int, target: Pile, slot: int, variables: int) -> None:
+    _copy(source.notes[row], target.notes[slot], NOTES)
+    _copy(source.lower[row], target.lower[slot], variables)
+    _copy(source.upper[row], target.upper[slot], variables)
+
+
+@compiled
+def _copy(source: Vector, target: Vector, count: int) -> None:
+    """Slice assignment could allocate or raise."""
+    for position in range(count):
+        target[position] = source[position]

@@ -1,0 +1,1 @@
+"""Read ONNX models and VNN-LIB properties into the IR."""

@@ -1,0 +1,161 @@
+"""Sums, products with constants, and ReLU. Each rule states how often its execution rounds."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnverify.frontend.graph import Constant, Factor, Graph, Tensor, UnsupportedError, Value, within_limit
+from nnverify.frontend.operators.constants import FLOAT_TYPES
+from nnverify.frontend.operators.layout import moved
+from nnverify.frontend.operators.table import Call, rule
+from nnverify.ir.matrix import Matrix, Sparse, compact, row_lengths
+from nnverify.ir.network import Affine, Relu, Term
+from nnverify.ir.rounding import TINY, UNIT, own_gamma
+
+_ON_INTEGERS = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": lambda a, b: (a - np.fmod(a, b)) // b,  # towards zero
+}
+
+
+def _integer_result(call: Call) -> Constant | None:
+    """Integers are always constants, and their arithmetic is exact."""
+    if call.inputs[0].dtype.kind in "iu" and call.operator in _ON_INTEGERS:
+        return np.asarray(_ON_INTEGERS[call.operator](*call.inputs))  # type: ignore[operator]
+    if call.inputs[0].dtype not in FLOAT_TYPES:
+        raise UnsupportedError(f"arithmetic in {call.inputs[0].dtype} is not supported")
+    return None
+
+
+@rule("Relu")
+def relu(call: Call) -> Value:
+    if not isinstance(call.inputs[0], Tensor):
+        return np.asarray(np.maximum(call.inputs[0], 0))
+    x = call.graph.whole(call.inputs[0])
+    return call.graph.add(Relu(x.node, x.index.size, call.outputs[0]), x.shape, x.dtype)
+
+
+@rule("Neg")
+def negate(call: Call) -> Value:
+    x = call.inputs[0]
+    return _scaled(call.graph, x, Factor(-np.ones(())), 0) if isinstance(x, Tensor) else np.asarray(-x)
+
+
+@rule("Add", "Sub", "Sum")
+def add(call: Call) -> Value:
+    if (result := _integer_result(call)) is not None:
+        return result
+    signs = [1.0, -1.0] if call.operator == "Sub" else [1.0] * len(call.inputs)
+    return _sum(call.graph, call.inputs, signs)
+
+
+@rule("Mul")
+def multiply(call: Call) -> Value:
+    if (result := _integer_result(call)) is not None:
+        return result
+    variable, factor, _ = _split_product(call.graph, *call.inputs)
+    return _scaled(call.graph, variable, factor, 1)
+
+
+@rule("Div")
+def divide(call: Call) -> Value:
+    if (result := _integer_result(call)) is not None:
+        return result
+    divisor = call.graph.factor(call.inputs[1])
+    if divisor is None:
+        raise UnsupportedError("division by a value that depends on the input is not supported")
+    value, spread = divisor.value.astype(float), 0.0 if divisor.error is None else divisor.error
+    size = np.abs(value)
+    if not np.all(size > spread + TINY):
+        raise UnsupportedError("it divides by zero")
+    # |1/(c ± e) − 1/c| ≤ e/(|c|(|c| − e)), and 1/c itself is rounded unless c is a power of two.
+    rounding = np.where(np.frexp(size)[0] == 0.5, 0.0, 2 * UNIT / size + TINY)
+    error = spread / size / (size - spread) * (1 + own_gamma(0)) + rounding
+    # Two roundings, since a runtime may multiply by the reciprocal.
+    return _scaled(call.graph, call.inputs[0], Factor(1 / value, error if error.any() else None), 2)
+
+
+@rule("MatMul")
+def matmul(call: Call) -> Value:
+    _integer_result(call)
+    return _matrix_product(call.graph, *call.inputs)
+
+
+@rule("Gemm")
+def gemm(call: Call) -> Value:
+    _integer_result(call)
+    graph, (a, b, *addend) = call.graph, call.inputs
+    alpha, beta = (call.attributes.get(name, 1.0) for name in ("alpha", "beta"))
+    a = moved(a, np.transpose) if call.attributes.get("transA") else a
+    b = moved(b, np.transpose) if call.attributes.get("transB") else b
+    product = _matrix_product(graph, a, b)
+    if alpha != 1:
+        product = _scaled(graph, product, Factor(np.array(alpha)), 1)
+    if beta != 1:
+        addend = [_scaled(graph, c, Factor(np.array(beta)), 1) for c in addend]
+    # The runtime may start its accumulator from C, which then takes part in every rounding.
+    return _sum(graph, [product, *addend], [1.0, 1.0], a.shape[-1] + 1) if addend else product
+
+
+def _sum(graph: Graph, values: Sequence[Value], signs: Sequence[float], roundings: int = 0) -> Tensor:
+    shape, dtype = within_limit(np.broadcast_shapes(*(value.shape for value in values))), values[0].dtype
+    bias: Constant | None = None
+    summands: list[tuple[Tensor, float]] = []
+    for value, sign in zip(values, signs, strict=True):
+        if bias is None and not isinstance(value, Tensor):
+            bias = sign * value
+        else:
+            summands.append((graph.tensor(value), sign))
+    constant = np.broadcast_to(0.0 if bias is None else bias, shape)
+    if bias is not None and len(summands) == 1 and summands[0][1] == 1 and summands[0][0].shape == shape:
+        # A bias joins the product before it, as it does in runtimes that fuse the two.
+        node = graph.nodes[graph.whole(summands[0][0]).node]
+        if isinstance(node, Affine) and not node.bias.any():
+            return graph.affine(list(node.terms), constant, node.roundings + 1, dtype)
+    terms = [graph.term(tensor, shape, Factor(np.array(sign))) for tensor, sign in summands]
+    return graph.affine(terms, constant, max(roundings, len(values) - 1), dtype)
+
+
+def _scaled(graph: Graph, value: Value, factor: Factor, roundings: int) -> Tensor:
+    shape = np.broadcast_shapes(value.shape, factor.value.shape)
+    return graph.affine(
+        [graph.term(graph.tensor(value), shape, factor)], np.zeros(shape), roundings, value.dtype
+    )
+
+
+def _split_product(graph: Graph, left: Value, right: Value) -> tuple[Value, Factor, bool]:
+    """The other operand, the constant one, and whether that is on the left."""
+    if factor := graph.factor(right):
+        return left, factor, False
+    if factor := graph.factor(left):
+        return right, factor, True
+    raise UnsupportedError("a product of two values that depend on the input is not supported")
+
+
+def _matrix_product(graph: Graph, left: Value, right: Value) -> Tensor:
+    variable, factor, on_the_left = _split_product(graph, left, right)
+    x = graph.whole(variable)
+    depth = right.shape[-2:][0]
+    if left.shape[-1] != depth:
+        raise UnsupportedError(f"it multiplies matrices of shapes {left.shape} and {right.shape}")
+    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    shape = within_limit([*batch, *left.shape[-2:-1], *right.shape[1:][-1:]])
+
+    def matrix(weights: Constant) -> Matrix:
+        a, b = (weights, x.index) if on_the_left else (x.index, weights)
+        a, b = np.atleast_2d(a), b[None] if b.ndim == 1 else b.swapaxes(-1, -2)  # both end in the summed axis
+        if x.index.size == depth:
+            return compact((a if on_the_left else b).reshape(-1, depth))
+        within_limit([*shape, depth])
+        a, b = (part.ravel() for part in np.broadcast_arrays(a[..., :, None, :], b[..., None, :, :]))
+        values, columns = (a, b) if on_the_left else (b, a)
+        rows = np.arange(math.prod(shape)).repeat(depth)
+        return compact(Sparse((math.prod(shape), x.index.size), rows, columns, values.astype(float)))
+
+    term = Term(x.node, matrix(factor.value), None if factor.error is None else matrix(factor.error))
+    # Adding an exact zero does not round.
+    roundings = depth if factor.error is not None else int(row_lengths(term.weights).max(initial=0))
+    return graph.affine([term], np.zeros(shape), roundings, x.dtype)

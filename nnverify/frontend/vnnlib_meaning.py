@@ -1,0 +1,191 @@
+"""The meaning of a parsed VNN-LIB 1.0 file."""
+
+import math
+import re
+import sys
+from fractions import Fraction
+from itertools import combinations, pairwise
+from typing import Any
+
+import numpy as np
+from lark import Token, Tree
+
+from nnverify.ir.formula import (
+    Atom,
+    Formula,
+    Linear,
+    Variable,
+    add_multiple,
+    all_of,
+    any_of,
+    at_most,
+    negation,
+)
+from nnverify.ir.problem import Box, Model, Property
+
+MAX_DEPTH = 5000
+
+_NAME = re.compile("([XY])_(0|[1-9][0-9]{0,8})")
+_PORTS = {"X": "input", "Y": "output"}
+_SPACES_FOR_BRACKETS = str.maketrans("()", "  ")
+
+
+class MeaningError(Exception):
+    def __init__(self, cause: str, token: Token | None = None, text: str = "") -> None:
+        """`text` is the place within a token that spans several lines."""
+        self.cause, self.line = cause, token.line if token else None
+        if token and self.line and (found := re.search(rf"(?<=\s){re.escape(text)}(?![^\s()])", token)):
+            self.line += token.count("\n", 0, found.start()) if text else 0
+
+
+class PropertyBuilder:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._sizes = {"X": model.network.nodes[0].size, "Y": model.network.nodes[-1].size}
+        self._declared: dict[str, Variable] = {}
+        self._box = Box.everything(self._sizes["X"])
+
+    def build(self, path: str, tree: Tree[Any]) -> Property:
+        asserted: list[Formula] = []
+        for command in tree.children:
+            match command.data, command.children:
+                case "declarations", [run]:
+                    self._declare(_words(run)[1::3], run)
+                case "declaration", [name, sort]:
+                    if sort != "Real":
+                        raise MeaningError(f"{name} is declared as {sort}; only Real is supported", sort)
+                    self._declare([name], name)
+                case "bounds", [run]:
+                    self._tighten_box(run)
+                case "assertion", [body]:
+                    if len(formulas := self._formulas(body, 0)) > 1:
+                        raise MeaningError("assert takes one formula; join them with and", body.children[0])
+                    asserted += formulas
+        self._check_all_declared()
+        return Property(path, self._box, all_of(asserted))
+
+    def _declare(self, names: list[str], token: Token) -> None:
+        for name in names:
+            if not (match := _NAME.fullmatch(name)):
+                raise MeaningError(
+                    f"{name} is neither an input (X_0, X_1, ...) nor an output (Y_0, ...)", token
+                )
+            kind, index = match[1], int(match[2])
+            if index >= self._sizes[kind]:
+                raise MeaningError(f"{name} is declared, but {self._describe_ports(kind)}", token, name)
+            self._declared[str(name)] = kind, index
+
+    def _check_all_declared(self) -> None:
+        for kind, size in self._sizes.items() if len(self._declared) < sum(self._sizes.values()) else ():
+            if missing := next(
+                (name for i in range(size) if (name := f"{kind}_{i}") not in self._declared), None
+            ):
+                raise MeaningError(f"{missing} is never declared, but {self._describe_ports(kind)}")
+
+    def _describe_ports(self, kind: str) -> str:
+        size = self._sizes[kind]
+        names = f"{kind}_0" + f" to {kind}_{size - 1}" * (size > 1)
+        return f"{self._model.path} has {size} {_PORTS[kind]}{'s' * (size != 1)} ({names})"
+
+    def _tighten_box(self, run: Token) -> None:
+        words = _words(run)
+        indices = np.array([index for _, index in self._variables(words[2::4], run)])
+        limits, is_upper = np.array(_numbers(words[3::4], run)), np.array(words[1::4]) == "<="
+        np.minimum.at(self._box.upper, indices[is_upper], limits[is_upper])
+        np.maximum.at(self._box.lower, indices[~is_upper], limits[~is_upper])
+
+    def _variables(self, names: list[str], token: Token) -> list[Variable]:
+        try:
+            return [self._declared[name] for name in names]
+        except KeyError as missing:
+            raise MeaningError(f"{missing.args[0]} is not declared", token, missing.args[0]) from None
+
+    def _formulas(self, tree: Tree[Any], depth: int) -> list[Formula]:
+        """One formula, or a run of plain comparisons."""
+        head, *operands = tree.children
+        if tree.data == "comparisons":
+            words = _words(head)
+            parts = zip(
+                words[::3], self._variables(words[1::3], head), _numbers(words[2::3], head), strict=True
+            )
+            return [
+                Atom(((variable, 1.0),), limit, False)
+                if relation == "<="
+                else Atom(((variable, -1.0),), -limit, False)
+                for relation, variable, limit in parts
+            ]
+        if tree.data == "truth":
+            return [all_of([]) if head == "true" else any_of([])]
+        _check_depth(depth, head)
+        if tree.data == "comparison":
+            terms = [self._term(operand, depth + 1) for operand in operands]
+            pairs = combinations(terms, 2) if head in ("distinct", "!=") else pairwise(terms)
+            return [all_of([_compare(left, head, right) for left, right in pairs])]
+        return [_connect(head, [part for operand in operands for part in self._formulas(operand, depth + 1)])]
+
+    def _term(self, tree: Tree[Any], depth: int) -> Linear:
+        head, *operands = tree.children
+        if tree.data == "number":
+            return {None: Fraction(_numbers([head], head)[0])}
+        if tree.data == "variable":
+            return {self._variables([str(head)], head)[0]: Fraction(1)}
+        _check_depth(depth, head)
+        first, *others = [self._term(operand, depth + 1) for operand in operands]
+        if head == "-" and not others:
+            return add_multiple({}, -1, first)
+        for other in others:
+            first = _operate(first, head, other)
+        return first
+
+
+def _words(run: Token) -> list[str]:
+    return run.translate(_SPACES_FOR_BRACKETS).split()
+
+
+def _numbers(texts: list[str], token: Token) -> list[float]:
+    numbers = list(map(float, texts))
+    if math.inf in map(abs, numbers):
+        text = next(text for text in texts if math.isinf(float(text)))
+        raise MeaningError(f"{text[:40]} is too large for a double", token, text)
+    return numbers
+
+
+def _check_depth(depth: int, token: Token) -> None:
+    if depth > MAX_DEPTH:
+        raise MeaningError(f"the nesting is deeper than the limit of {MAX_DEPTH:,}", token)
+
+
+def _connect(connective: Token, parts: list[Formula]) -> Formula:
+    match str(connective), parts:
+        case "and", _:
+            return all_of(parts)
+        case "or", _:
+            return any_of(parts)
+        case "not", [part]:
+            return negation(part)
+        case "=>", [*premises, conclusion] if premises:
+            return any_of([*map(negation, premises), conclusion])
+    raise MeaningError(f"{connective} cannot take {len(parts)} operands", connective)
+
+
+def _compare(left: Linear, relation: Token, right: Linear) -> Formula:
+    if any(abs(weight) > sys.float_info.max for weight in add_multiple(dict(left), -1, right).values()):
+        raise MeaningError("a coefficient is too large for a double", relation)
+    if relation in ("<", "<="):
+        return at_most(left, right, relation == "<")
+    if relation in (">", ">="):
+        return at_most(right, left, relation == ">")
+    equal = all_of([at_most(left, right), at_most(right, left)])
+    return equal if relation in ("=", "==") else negation(equal)
+
+
+def _operate(left: Linear, operator: Token, right: Linear) -> Linear:
+    if operator in ("+", "-"):
+        return add_multiple(left, 1 if operator == "+" else -1, right)
+    if operator == "*" and not any(left):
+        left, right = right, left
+    if any(right):
+        raise MeaningError("only linear terms are supported: multiply and divide by constants", operator)
+    if operator == "/" and not right[None]:
+        raise MeaningError("division by zero", operator)
+    return add_multiple({}, right[None] if operator == "*" else 1 / right[None], left)

@@ -1,0 +1,8 @@
+"""Errors that are the input's fault."""
+
+
+class InputError(Exception):
+    """A file cannot be used. The message names the file, the place in it and the cause."""
+
+    def __init__(self, path: str, cause: str, place: str = "") -> None:
+        super().__init__(": ".join(part for part in (path, place, cause) if part))

@@ -1,0 +1,78 @@
+"""Intervals, and the range of an affine node over them: the meaning of the IR, rounding included."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnverify.ir.matrix import entrywise
+from nnverify.ir.network import Affine
+from nnverify.ir.rounding import TINY, Precision, own_gamma
+from nnverify.native.arrays import Floats
+
+
+class Interval(NamedTuple):
+    """Elementwise. The ends may be infinite, but are never NaN."""
+
+    lower: Floats
+    upper: Floats
+
+    @property
+    def magnitude(self) -> Floats:
+        return np.maximum(-self.lower, self.upper)
+
+    def rectified(self) -> "Interval":
+        return Interval(np.maximum(self.lower, 0.0), np.maximum(self.upper, 0.0))
+
+    def __and__(self, other: "Interval") -> "Interval":
+        """The intersection. A NaN in `other` says nothing."""
+        return Interval(np.fmax(self.lower, other.lower), np.fmin(self.upper, other.upper))
+
+
+Ranges = Sequence[Interval] | Mapping[int, Interval]
+"""The range of each node, by its index."""
+
+
+def affine_range(node: Affine, ranges: Ranges, precision: Precision) -> Interval:
+    """Encloses the node's exact value, and its value when executed in `precision` without overflow."""
+    gamma = precision.gamma(node.roundings)
+    centre, radius, size = node.bias, node.bias_error, np.abs(node.bias)
+    fan_in = len(node.terms)
+    for source, weights, error in node.terms:
+        lower, upper = (np.where(np.isfinite(end), end, 0.0) for end in ranges[source])
+        extent, absolute = np.maximum(np.abs(lower), np.abs(upper)), abs(weights)
+        centre = centre + weights @ (lower / 2 + upper / 2)
+        radius = radius + absolute @ (upper / 2 - lower / 2 + TINY)
+        size = size + absolute @ extent
+        if error is not None:
+            radius, size = radius + error @ extent, size + error @ extent
+        fan_in += 2 * weights.shape[1]
+    execution = gamma * (size + node.bias_error) + 2 * node.roundings * precision.underflow * (1 + gamma)
+    radius = radius + execution + own_gamma(fan_in) * (size + node.bias_error + execution) + TINY
+    lower, upper = np.fmax(centre - radius, -np.inf), np.fmin(centre + radius, np.inf)
+    if not all(np.isfinite(ranges[term.source].magnitude).all() for term in node.terms):
+        falls, rises = _reached(node, ranges, np.finfo(np.float64).max)
+        if gamma > 0 or any(term.error is not None for term in node.terms):
+            falls = rises = falls | rises  # a relative error in an unbounded product is unbounded
+        lower, upper = np.where(falls, -np.inf, lower), np.where(rises, np.inf, upper)
+    return Interval(lower, upper)
+
+
+def sign_range(node: Affine, ranges: Ranges) -> Interval:
+    """Rounding keeps signs, so a sum of products that are all at least 0 is at least 0, with no slack."""
+    falls, rises = _reached(node, ranges, 0.0)
+    falls |= ~(node.bias >= node.bias_error)
+    rises |= ~(node.bias <= -node.bias_error)
+    return Interval(np.where(falls, -np.inf, 0.0), np.where(rises, np.inf, 0.0))
+
+
+def _reached(node: Affine, ranges: Ranges, limit: float) -> tuple[Any, Any]:
+    """The rows that a source beyond ±limit may pull down, and those that it may push up."""
+    falls, rises = np.zeros(node.size), np.zeros(node.size)
+    for source, weights, error in node.terms:
+        low, high = 1.0 * (ranges[source].lower < -limit), 1.0 * (ranges[source].upper > limit)
+        signed = (weights, weights * -1.0) if error is None else (weights + error, weights * -1.0 + error)
+        positive, negative = (entrywise(lambda values: 1.0 * ~(values <= 0), part) for part in signed)
+        falls += positive @ low + negative @ high
+        rises += positive @ high + negative @ low
+    return falls > 0, rises > 0

@@ -1,0 +1,75 @@
+"""A property, the cases that it falls into, and the problem that joins them to a model."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nnverify.ir.formula import Atom, Formula
+from nnverify.ir.network import Network, Port
+from nnverify.native.arrays import Flags, Vector
+
+
+class Box(NamedTuple):
+    """A range for each input. An end may be infinite, and is excluded where it is marked open."""
+
+    lower: Vector
+    upper: Vector
+    lower_open: Flags
+    upper_open: Flags
+
+    @staticmethod
+    def everything(size: int) -> "Box":
+        return Box(np.full(size, -np.inf), np.full(size, np.inf), np.zeros(size, bool), np.zeros(size, bool))
+
+    def __and__(self, other: "Box") -> "Box":
+        lower, upper = np.maximum(self.lower, other.lower), np.minimum(self.upper, other.upper)
+        return Box(
+            lower,
+            upper,
+            self.lower_open & (self.lower == lower) | other.lower_open & (other.lower == lower),
+            self.upper_open & (self.upper == upper) | other.upper_open & (other.upper == upper),
+        )
+
+    def empty_ranges(self) -> Flags:
+        return (self.lower > self.upper) | (self.lower == self.upper) & (self.lower_open | self.upper_open)
+
+    def admits(self, point: Vector) -> Flags:
+        above = np.where(self.lower_open, point > self.lower, point >= self.lower)
+        return above & np.where(self.upper_open, point < self.upper, point <= self.upper)
+
+    def atoms(self) -> list[Atom]:
+        ends = ((-1.0, self.lower, self.lower_open), (1.0, self.upper, self.upper_open))
+        return [
+            Atom(((("X", index), sign),), sign * float(end[index]), bool(is_open[index]))
+            for sign, end, is_open in ends
+            for index in np.flatnonzero(np.isfinite(end)).tolist()
+        ]
+
+
+class Case(NamedTuple):
+    """The counterexamples that lie in a box and meet a formula."""
+
+    box: Box
+    formula: Formula
+
+
+class Property(NamedTuple):
+    """What a counterexample satisfies: it lies in the box, and meets the formula."""
+
+    path: str
+    box: Box
+    formula: Formula
+
+
+class Model(NamedTuple):
+    path: str
+    content: bytes  # the file itself, for onnxruntime
+    network: Network  # as exported; its output joins all output ports
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+
+class Problem(NamedTuple):
+    model: Model
+    property: Property
+    cases: tuple[Case, ...]  # their union is the property; no box is empty

@@ -1,0 +1,48 @@
+"""What a verification reports. Plain Python values only: the supervisor reads them without NumPy."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Verdict(StrEnum):
+    UNSAT = "unsat"
+    SAT = "sat"
+    ERROR = "error"
+    TIMEOUT = "timeout"
+    UNKNOWN = "unknown"
+
+
+class MetConstraint(NamedTuple):
+    """A constraint of the property that a witness meets."""
+
+    text: str
+    margin: float  # how far its two sides are from being equal
+
+
+class Witness(NamedTuple):
+    inputs: tuple[float, ...]
+    outputs: tuple[float, ...]  # as onnxruntime computed them
+    constraints: tuple[MetConstraint, ...]
+
+
+class Statistics(NamedTuple):
+    proved: float = 0.0  # share of the input region that holds no counterexample
+    bound: float | None = None  # least margin over the open subproblems; a proof needs it above 0
+    subproblems: int = 0  # bounded so far
+    open: int = 0  # waiting, or in work
+    replays: int = 0  # candidates run in onnxruntime
+    load_seconds: float = 0.0  # reading and checking the files
+    solve_seconds: float = 0.0  # everything after that
+
+
+class Result(NamedTuple):
+    verdict: Verdict
+    reason: str = ""  # of an answer that is neither sat nor unsat
+    witness: Witness | None = None
+    statistics: Statistics = Statistics()
+    warnings: tuple[str, ...] = ()
+    engine: str | None = None
+
+
+Event = Statistics | str
+"""What a verification tells while it runs: its progress, or a note for the user."""

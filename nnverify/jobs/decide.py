@@ -1,0 +1,96 @@
+"""One verification, from the files to the result. It runs inside a worker."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from nnverify.attack.gradient import Attack
+from nnverify.bounds.interval import interval_ranges, may_overflow
+from nnverify.bounds.linear import exported_ranges, linear_ranges
+from nnverify.engines import ENGINES, choose_engine
+from nnverify.frontend.cases import split_cases
+from nnverify.frontend.onnx_model import read_model
+from nnverify.frontend.vnnlib import read_property
+from nnverify.ir.errors import InputError
+from nnverify.ir.interval import Interval
+from nnverify.ir.options import Options
+from nnverify.ir.problem import Problem, Property
+from nnverify.ir.query import Query
+from nnverify.ir.result import Event, Result, Statistics, Verdict
+from nnverify.ir.rounding import FLOAT32, REAL
+from nnverify.jobs.replay import Replay
+from nnverify.jobs.runtime import Runtime
+from nnverify.passes.prepare import prepare
+from nnverify.search.loop import Outcome, Search
+from nnverify.solvers.input_bounds import bound_inputs
+
+
+def decide(
+    model_path: str, property_path: str, options: Options, deadline: float, tell: Callable[[Event], None]
+) -> Result:
+    began = time.monotonic()
+    model = read_model(model_path)
+    prop = read_property(property_path, model)
+    problem, runtime = Problem(model, prop, split_cases(prop)), Runtime(model)
+    if not problem.cases:
+        statistics = Statistics(proved=1.0, load_seconds=time.monotonic() - began)
+        return Result(Verdict.UNSAT, statistics=statistics, warnings=(_describe_empty_region(prop),))
+    runtime.check_reading(problem.cases[0].box)
+    loaded = time.monotonic()
+
+    def timed(statistics: Statistics) -> Statistics:
+        return statistics._replace(load_seconds=loaded - began, solve_seconds=time.monotonic() - loaded)
+
+    query = bound_inputs(prepare(problem, FLOAT32 if options.arithmetic == "float32" else REAL))
+    name = choose_engine(options.engine)
+    attack = Attack(query, options.seed) if options.attack else None
+    replay = Replay(runtime, prop, query, options.seed)
+    search = Search(ENGINES[name](query, tell), attack, replay, lambda statistics: tell(timed(statistics)))
+    outcome = search.run(options.threads, deadline)
+    verdict, reason = _conclude(outcome, query, prop)
+    return Result(verdict, reason, outcome.witness, timed(outcome.statistics), engine=name)
+
+
+def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, str]:
+    if outcome.verdict == Verdict.UNSAT and query.precision != REAL and _may_overflow(query):
+        _require_bounds(query, prop)
+        return Verdict.UNKNOWN, "the property holds unless float32 overflows, which could not be ruled out"
+    if outcome.verdict == Verdict.UNKNOWN and outcome.undecided:
+        _require_bounds(query, prop)
+        return Verdict.UNKNOWN, outcome.undecided.reason
+    return outcome.verdict, ""
+
+
+def _may_overflow(query: Query) -> bool:
+    def overflows(ranges: list[Interval]) -> bool:
+        return may_overflow(query.exported, ranges, query.precision)
+
+    boxes = [query.box(case) for case in range(len(query.cases))]
+    hull = Interval(
+        np.min([box.lower for box in boxes], axis=0), np.max([box.upper for box in boxes], axis=0)
+    )
+    if not overflows(
+        interval_ranges(query.exported, Interval(*map(query.all_inputs, hull)), query.precision)
+    ):
+        return False
+    return any(overflows(exported_ranges(query, linear_ranges(query.network, box))) for box in boxes)
+
+
+def _require_bounds(query: Query, prop: Property) -> None:
+    for box, _ in query.cases:
+        for index in np.flatnonzero(np.isinf(box.lower) | np.isinf(box.upper)):
+            sides = " or ".join(side for side in ("lower", "upper") if np.isinf(getattr(box, side)[index]))
+            raise InputError(
+                prop.path, f"X_{index} has no {sides} bound, and the query could not be decided without"
+            )
+
+
+def _describe_empty_region(prop: Property) -> str:
+    empty = np.flatnonzero(prop.box.empty_ranges())
+    cause = (
+        f"X_{empty[0]} runs from {prop.box.lower[empty[0]]} to {prop.box.upper[empty[0]]}"
+        if len(empty)
+        else ""
+    )
+    return f"{prop.path}: the input region is empty ({cause or 'its bounds contradict each other'}), so this proves nothing"

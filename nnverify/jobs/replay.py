@@ -1,0 +1,97 @@
+"""The only source of `sat`: a candidate, run in onnxruntime, that meets the original formula exactly."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from nnverify.ir.formula import Atom, reasons
+from nnverify.ir.matrix import Matrix
+from nnverify.ir.network import Affine
+from nnverify.ir.problem import Box, Property
+from nnverify.ir.query import Candidate, Query
+from nnverify.ir.result import MetConstraint, Witness
+from nnverify.jobs.runtime import Runtime
+from nnverify.native.arrays import Vector
+
+_REFINEMENTS = 64
+
+
+class Replay:
+    def __init__(self, runtime: Runtime, prop: Property, query: Query, seed: int) -> None:
+        self._runtime, self._property, self._query, self._seed = runtime, prop, query, seed
+
+    def __call__(self, candidate: Candidate) -> Witness | None:
+        """Try the candidate, then climb among its neighbours: rounding may have cost it a thin margin."""
+        box = self._query.cases[candidate.case].box
+        best, least = self._query.all_inputs(candidate.point), np.inf
+        if not np.isfinite(best).all():
+            return None
+        for change in self._changes(best):
+            point = self._representable(change(best), box)
+            outputs = self._runtime.run(point)
+            margin = self._margin(candidate.case, point, outputs)
+            if not margin > 0 and (witness := self._witness(point, outputs)):
+                return witness
+            if margin <= least:
+                best, least = point, margin
+        return None
+
+    def _changes(self, start: Vector) -> Iterator:  # type: ignore[type-arg]
+        yield lambda _: start
+        for bits in (20, 12, 6, 2):  # round numbers, at which arithmetic is often exact
+            grain = np.ldexp(1.0, np.frexp(np.abs(start).max())[1] - bits)
+            yield lambda _, grain=grain: np.round(start / grain) * grain
+        for _ in range(_REFINEMENTS):
+            steps = self._random.normal(size=len(start)) * 2.0 ** self._random.uniform(0, 8)
+            yield lambda best, steps=steps: best + steps * self._spacing(best)
+
+    @cached_property
+    def _random(self) -> "np.random.Generator":
+        return np.random.default_rng(self._seed)
+
+    def _spacing(self, point: Vector) -> Vector:
+        return np.where(self._runtime.is_single, np.spacing(point.astype(np.float32)), np.spacing(point))
+
+    def _representable(self, point: Vector, box: Box) -> Vector:
+        """The nearest point of the box in the model's input type; where a range has none, a double in it."""
+        largest = float(np.finfo(np.float32).max)
+        lower = np.where(box.lower_open, np.nextafter(box.lower, np.inf), box.lower)
+        upper = np.where(box.upper_open, np.nextafter(box.upper, -np.inf), box.upper)
+        double = np.clip(point, lower, upper)
+        single = np.clip(double, -largest, largest).astype(np.float32)
+        single = np.where(single < lower, np.nextafter(single, np.float32(np.inf)), single)
+        single = np.where(single > upper, np.nextafter(single, np.float32(-np.inf)), single)
+        bound = np.where(double - lower <= upper - double, lower, upper)
+        return np.where(self._runtime.is_single, np.where(box.admits(single), single, bound), double)
+
+    def _margin(self, case: int, inputs: Vector, outputs: Vector) -> float:
+        """A guide only: it is rounded, and lowered by as much."""
+        conditions, forms = self._query.conditions, self._query.exported.nodes[-1]
+        assert isinstance(forms, Affine)
+        terms: list[tuple[Matrix, Vector]] = [
+            (t.weights, outputs if t.source else inputs) for t in forms.terms
+        ]
+        values = sum((m @ v - 2.0**-40 * (abs(m) @ np.abs(v)) for m, v in terms), forms.bias)
+        return float(conditions.margin(case, conditions.atom_margins(case, values)))
+
+    def _witness(self, inputs: Vector, outputs: Vector) -> Witness | None:
+        """It must hold both for the graph as written and as onnxruntime optimises it by default."""
+        if self._met(inputs, outputs) is None:
+            return None
+        outputs = self._runtime.run(inputs, optimised=True)
+        if (met := self._met(inputs, outputs)) is None:
+            return None
+        values = {"X": inputs.tolist(), "Y": outputs.tolist()}
+        telling = [atom for atom in met if len(atom.form) > 1 or atom.form[0][0][0] == "Y"]
+        constraints = tuple(MetConstraint(str(atom), -float(atom.excess(values)) + 0.0) for atom in telling)
+        return Witness(tuple(values["X"]), tuple(values["Y"]), constraints)
+
+    def _met(self, inputs: Vector, outputs: Vector) -> list[Atom] | None:
+        if not (
+            np.isfinite(inputs).all()
+            and np.isfinite(outputs).all()
+            and self._property.box.admits(inputs).all()
+        ):
+            return None
+        return reasons(self._property.formula, {"X": inputs.tolist(), "Y": outputs.tolist()})

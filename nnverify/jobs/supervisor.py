@@ -1,0 +1,94 @@
+"""Runs verifications in a process that can be killed, which is how a time limit holds inside native code.
+
+This side imports nothing heavy, so that it costs no start-up time and is always free to keep the clock.
+"""
+
+import math
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from nnverify.ir.result import Event, Result, Statistics, Verdict
+
+if TYPE_CHECKING:
+    from nnverify.ir.options import Options
+
+_WRAP_UP_SECONDS = 0.05  # kept back from the limit, to write the answer in
+_LONGEST_WAIT = 1e6
+# The search has threads of its own, and a BLAS pool would only slow the start.
+_ONE_BLAS_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
+
+
+class Worker:
+    """A context manager. The worker starts to load at once, and serves any number of requests in turn."""
+
+    def __init__(self) -> None:
+        self._channel, other_end = socket.socketpair()
+        with other_end:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "nnverify.jobs.worker"],
+                stdout=other_end.fileno(),
+                stderr=subprocess.DEVNULL,
+                env=os.environ | _ONE_BLAS_THREAD,
+                close_fds=False,  # a file may be given as /dev/fd/N
+                start_new_session=True,
+            )
+        self._replies = self._channel.makefile("rb")
+
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(self, interruption: object, *_: object) -> None:
+        if interruption:  # only then does a first compilation go too
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self.stop()
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._replies.close()
+        self._channel.close()
+
+    def verify(
+        self, model: str, prop: str, options: "Options", started: float, observe: Callable[[Event], None]
+    ) -> Result:
+        """`started` is when the time limit began, on the monotonic clock."""
+        limit = math.inf if options.timeout is None else options.timeout
+        deadline, progress = started + limit - min(_WRAP_UP_SECONDS, limit / 10), Statistics()
+        out_of_time = f"the time limit of {limit:g} s ran out"
+        try:
+            self._channel.sendall(pickle.dumps((model, prop, options, deadline - _WRAP_UP_SECONDS / 2)))
+            while (left := deadline - time.monotonic()) > 0:
+                self._channel.settimeout(left if left < _LONGEST_WAIT else None)
+                message = pickle.load(self._replies)
+                if isinstance(message, Result):
+                    return (
+                        message._replace(reason=out_of_time)
+                        if message.verdict == Verdict.TIMEOUT
+                        else message
+                    )
+                progress = message if isinstance(message, Statistics) else progress
+                observe(message)
+        except TimeoutError:
+            pass
+        except (EOFError, ConnectionError, pickle.UnpicklingError):
+            return Result(Verdict.ERROR, self._describe_death(), statistics=progress)
+        self.stop()
+        return Result(Verdict.TIMEOUT, out_of_time, statistics=progress)
+
+    def _describe_death(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        self.stop()
+        status = self._process.returncode
+        if status == -signal.SIGKILL:
+            return "the worker process was killed, perhaps for lack of memory"
+        return f"the worker process died ({signal.strsignal(-status) if status < 0 else f'status {status}'})"

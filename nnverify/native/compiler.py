@@ -1,0 +1,77 @@
+"""`python -m nnverify.native.compiler MODULE FUNCTION CACHE`: a kernel's object code, to CACHE and stdout."""
+
+import fcntl
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nnverify.native.kernel import ENTRY, host_machine, parameter_types, read_cached, sealed
+from nnverify.native.marks import MARKED
+from nnverify.storage import write_atomically
+
+# No reference counting, and IEEE results in place of exceptions: the code then needs no Python to run.
+_FREESTANDING = {"_nrt": False, "error_model": "numpy"}
+_C_LIBRARY = {"memcpy", "memmove", "memset", "sqrt"}
+
+
+def compile_kernel(function: Callable[..., None]) -> bytes:
+    # The user's numba settings are for their own code. LLVM optimises once, below, not function by function.
+    for name in [name for name in os.environ if name.startswith("NUMBA_")]:
+        del os.environ[name]
+    os.environ["NUMBA_OPT"] = "0"
+    import numba
+    from numba.extending import register_jitable
+
+    from nnverify.native import lanes_llvm
+
+    def numba_type(kind: Any) -> Any:
+        if kind in (int, float):
+            return numba.typeof(kind())
+        if hasattr(kind, "_fields"):
+            return numba.types.BaseTuple.from_types(list(map(numba_type, parameter_types(kind))), kind)
+        (layout,) = kind.__metadata__
+        return numba.types.Array(numba.from_dtype(np.dtype(layout.dtype)), layout.rank, "C")
+
+    lanes_llvm.register()
+    for marked in MARKED:
+        register_jitable(**_FREESTANDING)(marked)
+    arguments = numba.types.Tuple(list(map(numba_type, parameter_types(function))))
+    signature = numba.void(numba.types.CPointer(arguments))
+    entry = numba.cfunc(signature, **_FREESTANDING)(lambda packed: function(*packed[0]))
+    return _object_code(entry.inspect_llvm(), entry.native_name)
+
+
+def _object_code(assembly: str, entry: str) -> bytes:
+    from llvmlite import binding as llvm
+
+    module, machine = llvm.parse_assembly(assembly), host_machine()
+    for function in module.functions:
+        if function.name == entry:
+            function.name = ENTRY
+        elif not function.is_declaration:
+            function.linkage = "internal"
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    builder.getModulePassManager().run(module, builder)
+    needed = {f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")}
+    if missing := needed - _C_LIBRARY:
+        raise RuntimeError(f"the kernel allocates or raises: it needs {', '.join(sorted(missing))}")
+    return machine.emit_object(module)
+
+
+def main(module: str, name: str, cache: str) -> None:
+    if cache:  # of many first runs at once, one compiles and the rest read its result
+        fcntl.flock(os.open(os.path.dirname(cache), os.O_RDONLY), fcntl.LOCK_EX)
+    code = read_cached(cache)
+    if code is None:
+        code = compile_kernel(getattr(importlib.import_module(module), name))
+        if cache:
+            write_atomically(cache, sealed(code))
+    sys.stdout.buffer.write(code)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Rewrites that make a problem smaller, and carry its rounding error along."""

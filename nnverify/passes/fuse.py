@@ -1,0 +1,69 @@
+"""Fuses chains of affine maps, so that one map feeds each ReLU and one gives the output."""
+
+from typing import Any
+
+import numpy as np
+
+from nnverify.ir.matrix import compact, magnitude, row_lengths, selection
+from nnverify.ir.network import Affine, Network, Node, Relu, Term
+from nnverify.ir.rounding import Precision, own_gamma
+
+
+def fuse(network: Network, precision: Precision) -> Network:
+    """The errors of the result cover execution of the original in `precision`, and the fusion itself."""
+    nodes: list[Node] = [network.nodes[0]]
+    # Each old node as an affine map of the new input and ReLU nodes, or as one of those itself.
+    meanings: list[Affine | int] = [0]
+
+    def append_affine(meaning: Affine | int) -> int:
+        if isinstance(meaning, int):
+            size = nodes[meaning].size
+            meaning = Affine.exact([Term(meaning, selection(np.arange(size), size))], np.zeros(size))
+        nodes.append(meaning)
+        return len(nodes) - 1
+
+    for node in network.nodes[1:]:
+        if isinstance(node, Relu):
+            nodes.append(node._replace(source=append_affine(meanings[node.source])))
+            meanings.append(len(nodes) - 1)
+        else:
+            assert isinstance(node, Affine)
+            meanings.append(_substituted(node.executed_in(precision), meanings))
+    append_affine(meanings[-1])
+    return Network(tuple(nodes))
+
+
+def _substituted(node: Affine, meanings: list[Affine | int]) -> Affine:
+    by_source: dict[int, list[tuple[Any, Any]]] = {}
+    biases = [(node.bias, node.bias_error)]
+    for outer in node.terms:
+        inner = meanings[outer.source]
+        if isinstance(inner, int):
+            by_source.setdefault(inner, []).append((outer.weights, outer.error))
+            continue
+        for term in inner.terms:
+            by_source.setdefault(term.source, []).append(_product(outer, term.weights, term.error))
+        biases.append(_product(outer, inner.bias, inner.bias_error))
+    totals = {source: _total(parts) for source, parts in by_source.items()}
+    terms = [Term(source, compact(w), None if e is None else compact(e)) for source, (w, e) in totals.items()]
+    return Affine(tuple(terms), *_total(biases))
+
+
+def _product(outer: Term, weights: Any, error: Any) -> tuple[Any, Any]:
+    """(A ± E)(B ± F) is within |A|F + (E + γ|A|)(|B| + F) of the computed AB."""
+    gamma = own_gamma(int(row_lengths(outer.weights).max(initial=0)))
+    a, b = magnitude(outer.weights), magnitude(weights)
+    relative = a * gamma if outer.error is None else a * gamma + magnitude(outer.error)
+    bound = relative @ b if error is None else relative @ (b + magnitude(error)) + a @ magnitude(error)
+    return outer.weights @ weights, bound * (1 + gamma)
+
+
+def _total(parts: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+    if len(parts) == 1:
+        return parts[0]
+    gamma = own_gamma(2 * len(parts))
+    values = [value for value, _ in parts]
+    errors = [magnitude(value) * gamma for value in values] + [
+        error for _, error in parts if error is not None
+    ]
+    return sum(values[1:], values[0]), sum(errors[1:], errors[0]) * (1 + gamma)

@@ -1,0 +1,1 @@
+"""Result files, JSON and terminal output."""

@@ -1,0 +1,56 @@
+"""VNN-COMP's result file: the answer, and after `sat` the witness."""
+
+import os
+
+from nnverify.ir.errors import InputError
+from nnverify.ir.result import Result, Verdict
+from nnverify.storage import write_atomically
+
+
+def result_text(result: Result) -> str:
+    if not result.witness:
+        return f"{result.verdict}\n"
+    ports = (("X", result.witness.inputs), ("Y", result.witness.outputs))
+    pairs = (f"({kind}_{index} {value!r})" for kind, values in ports for index, value in enumerate(values))
+    return "sat\n(" + "\n ".join(pairs) + ")\n"
+
+
+def clear_result(path: str, inputs: list[str]) -> None:
+    """Remove a stale result, and fail now rather than after the search if a new one cannot be written."""
+    if os.path.exists(path) and any(
+        os.path.exists(other) and os.path.samefile(path, other) for other in inputs
+    ):
+        raise InputError(path, "is an input of this run, so it cannot be the result file")
+    if not _is_stream(path):
+        _write(path, "")
+        os.unlink(os.path.realpath(path))
+
+
+def discard_result(path: str) -> None:
+    """Remove the file if it is a result. For a command line too broken to trust."""
+    if os.path.isfile(path) and os.access(path, os.R_OK | os.W_OK):
+        with open(path, errors="replace") as file:
+            is_result = file.readline(20).strip() in list(Verdict)
+        if is_result:
+            clear_result(path, [])
+
+
+def write_result(path: str, result: Result) -> None:
+    _write(path, result_text(result))
+
+
+def _is_stream(path: str) -> bool:
+    """A pipe or a device, such as /dev/stdout, is written to and never replaced."""
+    is_special = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+    return is_special or os.path.abspath(path).startswith(("/dev/std", "/dev/fd/"))
+
+
+def _write(path: str, text: str) -> None:
+    try:
+        if _is_stream(path):
+            with open(path, "a") as stream:
+                stream.write(text)
+        else:
+            write_atomically(os.path.realpath(path), text.encode())
+    except OSError as error:
+        raise InputError(path, f"the result cannot be written ({error.strerror})") from None

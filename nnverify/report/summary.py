@@ -1,0 +1,77 @@
+"""A result in words, and as JSON."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from nnverify import __version__
+from nnverify.ir.options import Options
+from nnverify.ir.result import Result, Statistics, Verdict, Witness
+
+JSON_FORMAT = 1
+_SHOWN = 8  # values or constraints in a list
+_ARITHMETIC = {"real": "exact real arithmetic", "float32": "real arithmetic and in float32 execution"}
+
+
+def explanation(result: Result, options: Options, seconds: float) -> list[str]:
+    lines = [f"warning: {warning}" for warning in result.warnings]
+    if result.verdict == Verdict.ERROR:
+        return [*lines, f"error: {' '.join(result.reason.splitlines())}"]
+    if result.witness:
+        return lines + _explain_witness(result.witness, seconds)
+    if result.verdict == Verdict.UNSAT:
+        effort = f"{_count(result.statistics.subproblems, 'subproblem')}, {seconds:.2f} s"
+        return [*lines, f"No input violates the property, in {_ARITHMETIC[options.arithmetic]} ({effort})."]
+    return [*lines, f"Not decided: {result.reason}.", progress_text(result.statistics)]
+
+
+def progress_text(statistics: Statistics) -> str:
+    share = min(statistics.proved, 0.9999) if statistics.open else statistics.proved
+    bound = "none yet" if statistics.bound is None else f"{statistics.bound:.4g}"
+    counts = f"{_count(statistics.subproblems, 'subproblem')} ({statistics.open:,} open)"
+    return f"{share:.2%} of the region proved, {counts}, best bound {bound}"
+
+
+def json_text(result: Result, options: Options, files: dict[str, str], seconds: float) -> str:
+    witness: dict[str, Any] | None = None
+    if result.witness:
+        witness = result.witness._asdict() | {
+            "constraints": [met._asdict() for met in result.witness.constraints]
+        }
+    document = {
+        "format": JSON_FORMAT,
+        "nnverify": __version__,
+        **files,
+        "verdict": result.verdict,
+        "arithmetic": options.arithmetic,
+        "engine": result.engine,
+        "reason": result.reason or None,
+        "warnings": result.warnings,
+        "witness": witness,
+        "statistics": result.statistics._asdict() | {"seconds": seconds},
+        "options": asdict(options),
+    }
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _explain_witness(witness: Witness, seconds: float) -> list[str]:
+    met = [
+        f"  meets {text}, " + (f"by {margin:.6g}" if margin else "with equality")
+        for text, margin in witness.constraints
+    ]
+    return [
+        f"Found a counterexample, and confirmed it in onnxruntime ({seconds:.2f} s):",
+        f"  inputs   {_values('X', witness.inputs)}",
+        f"  outputs  {_values('Y', witness.outputs)}",
+        *met[:_SHOWN],
+        *([f"  and {_count(len(met) - _SHOWN, 'more constraint')}"] if len(met) > _SHOWN else []),
+    ]
+
+
+def _values(kind: str, values: tuple[float, ...]) -> str:
+    shown = ", ".join(f"{kind}_{index} = {value:.6g}" for index, value in enumerate(values[:_SHOWN]))
+    return shown + (f", ... ({len(values):,} in all)" if len(values) > _SHOWN else "")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

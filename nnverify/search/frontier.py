@@ -1,0 +1,43 @@
+"""The open subproblems, and the choice of which come next."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from itertools import count
+
+from nnverify.search.subproblem import Subproblem
+
+_MAX_BYTES = 2**26
+
+
+class Frontier:
+    """Worst bound first. Once that queue has grown large, newest first, which keeps memory flat."""
+
+    def __init__(self) -> None:
+        self._queue: list[tuple[float, int, Subproblem]] = []
+        self._stack: list[Subproblem] = []
+        self._arrivals = count()
+
+    def __len__(self) -> int:
+        return len(self._queue) + len(self._stack)
+
+    def __iter__(self) -> Iterator[Subproblem]:
+        yield from (subproblem for _, _, subproblem in self._queue)
+        yield from self._stack
+
+    def add(self, subproblems: Iterable[Subproblem]) -> None:
+        for subproblem in sorted(subproblems, key=lambda subproblem: -subproblem.share):
+            size = 1000 + subproblem.state.nbytes + 2 * subproblem.box.lower.nbytes
+            if len(self._queue) * size < _MAX_BYTES:
+                heapq.heappush(self._queue, (subproblem.bound, next(self._arrivals), subproblem))
+            else:
+                self._stack.append(subproblem)
+
+    def select(self, most: int) -> list[Subproblem]:
+        return [
+            self._stack.pop() if self._stack else heapq.heappop(self._queue)[-1]
+            for _ in range(min(most, len(self)))
+        ]
+
+    def worst(self, most: int) -> list[Subproblem]:
+        """Some of the worst, which stay in the frontier."""
+        return [subproblem for _, _, subproblem in self._queue[:most]] or self._stack[-most:]

@@ -1,0 +1,142 @@
+"""Select, branch, bound, prune. The engine branches and bounds; this loop does the rest, on all cores."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from itertools import chain
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+import numpy as np
+
+from nnverify.attack.gradient import Attack
+from nnverify.ir.query import Candidate
+from nnverify.ir.result import Statistics, Verdict, Witness
+from nnverify.search.frontier import Frontier
+from nnverify.search.subproblem import Engine, Expansion, Subproblem, Undecided
+
+# Budgets are in steps of work, each about a nanosecond. They grow with the work done so far.
+_LEAST_BUDGET, _GREATEST_BUDGET = 2_000_000, 100_000_000
+_ATTACK_SHARE = 0.1
+_MAX_UNDECIDED = 200  # by then a proof is long out of reach, and a witness unlikely
+_REPORT_SECONDS = 0.05
+
+
+class Outcome(NamedTuple):
+    verdict: Verdict
+    statistics: Statistics
+    witness: Witness | None = None
+    undecided: Undecided | None = None
+
+
+class Search:
+    def __init__(
+        self,
+        engine: Engine,
+        attack: Attack | None,
+        replay: Callable[[Candidate], Witness | None],
+        report: Callable[[Statistics], None],
+    ) -> None:
+        self._engine, self._attack, self._replay, self._report = engine, attack, replay, report
+        self._frontier = Frontier()
+        self._running: dict[threading.Thread, list[Subproblem]] = {}
+        self._finished: SimpleQueue[tuple[threading.Thread, Expansion | BaseException]] = SimpleQueue()
+        self._undecided: list[Undecided] = []
+        self._witness: Witness | None = None
+        self._nodes = self._work = self._replays = 0
+        self._next_report = 0.0
+
+    def run(self, threads: int, deadline: float) -> Outcome:
+        """`deadline` is on the monotonic clock. Threads still at work then end with their budgets."""
+        self._absorb(self._engine.start())
+        while self._is_worth_going_on() and time.monotonic() < deadline:
+            self._report_progress()
+            if self._is_attack_due():
+                self._attack_worst()
+            elif self._frontier and len(self._running) < threads:
+                self._expand_worst(threads)
+            else:
+                self._await_expansion(deadline)
+        return Outcome(self._verdict(), self._statistics(), self._witness, next(iter(self._undecided), None))
+
+    def _is_worth_going_on(self) -> bool:
+        is_open = bool(self._frontier or self._running)
+        return is_open and not self._witness and len(self._undecided) < _MAX_UNDECIDED
+
+    def _verdict(self) -> Verdict:
+        if self._witness:
+            return Verdict.SAT
+        if self._is_worth_going_on():
+            return Verdict.TIMEOUT
+        return Verdict.UNKNOWN if self._undecided else Verdict.UNSAT
+
+    def _budget(self, threads: int) -> int:
+        return min(max(self._work // (4 * threads), _LEAST_BUDGET), _GREATEST_BUDGET)
+
+    def _expand_worst(self, threads: int) -> None:
+        idle = threads - len(self._running)
+        batch = self._frontier.select(min(self._engine.batch_size, math.ceil(len(self._frontier) / threads)))
+        # While threads would stay idle, a short turn gives them something to do.
+        budget = _LEAST_BUDGET if idle > 1 and not self._frontier else self._budget(threads)
+        thread = threading.Thread(target=self._expand, args=(batch, budget), daemon=True)
+        self._running[thread] = batch
+        thread.start()
+
+    def _expand(self, batch: list[Subproblem], budget: int) -> None:
+        try:
+            with np.errstate(all="ignore"):
+                self._finished.put((threading.current_thread(), self._engine.expand(batch, budget)))
+        except BaseException as error:
+            self._finished.put((threading.current_thread(), error))
+
+    def _await_expansion(self, deadline: float) -> None:
+        try:
+            thread, expansion = self._finished.get(
+                timeout=min(max(deadline - time.monotonic(), 0), _REPORT_SECONDS)
+            )
+        except Empty:
+            return
+        if isinstance(expansion, BaseException):
+            raise expansion
+        del self._running[thread]
+        self._absorb(expansion)
+
+    def _absorb(self, expansion: Expansion) -> None:
+        self._frontier.add(expansion.open)
+        self._undecided += expansion.undecided
+        self._nodes += expansion.nodes
+        self._work += expansion.work
+        for candidate in expansion.candidates:
+            if not self._witness:
+                self._replays += 1
+                self._witness = self._replay(candidate)
+
+    def _is_attack_due(self) -> bool:
+        return bool(self._attack and self._frontier and self._attack.work <= _ATTACK_SHARE * self._work)
+
+    def _attack_worst(self) -> None:
+        assert self._attack
+        worst = self._frontier.worst(8)
+        boxes = [subproblem.box for subproblem in worst if subproblem.case == worst[0].case]
+        self._absorb(Expansion(candidates=self._attack.hunt(worst[0].case, boxes, self._budget(4))))
+
+    def _report_progress(self) -> None:
+        if (now := time.monotonic()) >= self._next_report:
+            self._report(self._statistics())
+            self._next_report = now + max(_REPORT_SECONDS, 50 * (time.monotonic() - now))
+
+    def _statistics(self) -> Statistics:
+        left = [
+            *self._frontier,
+            *chain(*self._running.values()),
+            *(item.subproblem for item in self._undecided),
+        ]
+        bound = min((subproblem.bound for subproblem in left), default=math.inf)
+        return Statistics(
+            proved=max(0.0, 1.0 - sum(subproblem.share for subproblem in left)),
+            bound=bound if math.isfinite(bound) else None,
+            subproblems=self._nodes,
+            open=len(left),
+            replays=self._replays,
+        )

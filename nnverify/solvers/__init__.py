@@ -1,0 +1,1 @@
+"""Decision procedures for linear arithmetic."""
