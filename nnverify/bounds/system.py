@@ -10,7 +10,9 @@ import numpy as np
 
 from nnverify.ir.matrix import Sparse, sparse
 from nnverify.ir.network import Affine, Network, Relu
-from nnverify.native.arrays import Columns, Indices, Vector
+from nnverify.native import lanes
+from nnverify.native.arrays import Columns, Indices, Table, Vector
+from nnverify.native.marks import compiled
 
 UNUSED = -1
 """The layer of a row that no open condition depends on."""
@@ -34,6 +36,21 @@ class RowErrors(NamedTuple):
 
     weights: Vector
     bias: Vector
+
+
+@compiled
+def evaluate(system: System, upper: Vector, values: Table) -> int:
+    """From the inputs in `values`, one point a lane, compute all the other variables. Returns the work."""
+    work = 0
+    for row in range(system.inputs, system.size):
+        total = lanes.filled(0.0)
+        if row >= system.first_form or (upper[row] > 0 and system.layer[row] != UNUSED):
+            total = lanes.filled(system.bias[row])
+            for entry in range(system.starts[row], system.starts[row + 1]):
+                total = total + lanes.load(values, system.columns[entry]) * system.weights[entry]
+            work += int(system.starts[row + 1] - system.starts[row])
+        lanes.store(values, row, lanes.positive_part(total) if row < system.first_form else total)
+    return work
 
 
 def system_of(network: Network) -> tuple[System, RowErrors]:

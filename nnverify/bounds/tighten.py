@@ -56,7 +56,7 @@ def tighten(
                 batch[count] = row
                 count += 1
             else:
-                _relax(state, lower, upper, row, gamma)
+                relax(state, lower, upper, row, gamma)
 
 
 @compiled
@@ -99,7 +99,7 @@ def _bound_batch(
     for lane in range(count):
         neuron = batch[lane]
         _narrow(lower, upper, neuron, state.totals[MINIMUM, lane], -state.totals[MINIMUM, lane + BATCH])
-        _relax(state, lower, upper, neuron, pass_gamma(system.size))
+        relax(state, lower, upper, neuron, pass_gamma(system.size))
         if is_unstable(lower, upper, neuron):
             for i in range(system.inputs):
                 sensitivity[neuron, i] = abs(state.multipliers[i, lane]) + abs(
@@ -117,6 +117,6 @@ def _narrow(lower: Vector, upper: Vector, variable: int, least: float, most: flo
 
 
 @compiled
-def _relax(state: Backward, lower: Vector, upper: Vector, neuron: int, gamma: float) -> None:
+def relax(state: Backward, lower: Vector, upper: Vector, neuron: int, gamma: float) -> None:
     lines = relax_relu(lower[neuron], upper[neuron], gamma)
     state.lower_slope[neuron], state.upper_slope[neuron], state.intercept[neuron] = lines

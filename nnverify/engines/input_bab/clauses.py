@@ -7,19 +7,17 @@ import numpy as np
 
 from nnverify.bounds.backward import (
     CONSTANT,
-    MINIMUM,
     PAID,
-    VISITS,
+    VISITS, WORK,
     Backward,
     add_row,
     begin,
     descend,
-    minimise,
 )
 from nnverify.bounds.planes import Minimax, clip, combine, lower_bound, minimax
 from nnverify.bounds.relaxation import pass_gamma
-from nnverify.bounds.system import System
-from nnverify.bounds.tighten import is_unstable
+from nnverify.bounds.system import System, evaluate
+from nnverify.bounds.tighten import is_unstable, relax
 from nnverify.ir.query import Conditions
 from nnverify.native import lanes
 from nnverify.native.arrays import Table, Vector
@@ -49,15 +47,16 @@ class Bundle(NamedTuple):
     weights: Vector
     mixtures: Table  # each atom's weight in each lane
     lp: Minimax
+    values: Table  # of the system at some points
 
     @staticmethod
-    def allocate(atoms: int, inputs: int) -> "Bundle":
+    def allocate(atoms: int, inputs: int, size: int) -> "Bundle":
         count = atoms + lanes.WIDTH + 1
         return Bundle(
             np.zeros((count, inputs + 1)),
             np.zeros(count),
             lanes.allocate(atoms),
-            Minimax.allocate(count, inputs),
+            Minimax.allocate(count, inputs), lanes.allocate(size)
         )
 
 
@@ -76,22 +75,24 @@ def bound_clause(
     node: int,
 ) -> None:
     """Every solution has Σ γ·(form − limit) ≤ 0 for all weights γ ≥ 0, so a plane below any such sum cuts."""
+    for neuron in range(system.inputs, system.first_form):
+        relax(state, lower, upper, neuron, pass_gamma(system.size))
     for first in range(0, atoms, lanes.WIDTH):
         for atom in range(atoms):
             lanes.store(bundle.mixtures, atom, lanes.only(atom - first, 1.0))
         used = min(lanes.WIDTH, atoms - first)
         _bound_mixtures(system, state, lower, upper, conditions, first_atom, atoms, bundle, first, used)
-    count = atoms
-    findings.margin[node] = _best_combination(bundle, count, lower, upper, findings.point[node])
-    if atoms > 1 and not findings.margin[node] > 0:
-        # Summing the atoms before the pass, not their planes after it, lets their relaxations cancel.
-        _mix_around_weights(bundle, atoms)
-        used = lanes.WIDTH
-        _bound_mixtures(system, state, lower, upper, conditions, first_atom, atoms, bundle, count, used)
-        count += used
-        findings.margin[node] = _best_combination(bundle, count, lower, upper, findings.point[node])
-    else:
-        used = 1
+    point = findings.point[node]
+    findings.margin[node] = _best_combination(bundle, atoms, lower, upper, point)
+    if findings.margin[node] > 0:
+        return
+    # A second pass, aimed at the weakest point. Summing atoms before it lets their relaxations cancel.
+    _mix_around_weights(bundle, atoms)
+    used = lanes.WIDTH if atoms > 1 else 1
+    _aim_slopes(system, state, lower, upper, point, bundle.values)
+    _bound_mixtures(system, state, lower, upper, conditions, first_atom, atoms, bundle, atoms, used)
+    count = atoms + used
+    findings.margin[node] = _best_combination(bundle, count, lower, upper, point)
     if findings.margin[node] > 0:
         return
     for i in range(system.inputs):
@@ -100,12 +101,19 @@ def bound_clause(
         if not clip(bundle.planes[plane], findings.lower[node], findings.upper[node]):
             findings.margin[node] = math.inf
             return
-    lane = 0
-    for other in range(used):
-        if state.totals[MINIMUM, other] > state.totals[MINIMUM, lane]:
-            lane = other
-    findings.paid[node] = state.totals[PAID, lane]
-    _share_loss(system, state, lower, upper, sensitivity, lane, findings.scores[node])
+    findings.paid[node] = state.totals[PAID, 0]
+    _share_loss(system, state, lower, upper, sensitivity, findings.scores[node])
+
+
+@compiled
+def _aim_slopes(system: System, state: Backward, lower: Vector, upper: Vector, point: Vector, values: Table) -> None:
+    """Give each unstable neuron the lower line that is exact at the point."""
+    for i in range(system.inputs):
+        lanes.store(values, i, lanes.filled(point[i]))
+    state.counts[WORK] += evaluate(system, upper, values)
+    for neuron in range(system.inputs, system.first_form):
+        if is_unstable(lower, upper, neuron):
+            state.lower_slope[neuron] = 1.0 if values[neuron, 0] > 0 else 0.0
 
 
 @compiled
@@ -131,7 +139,6 @@ def _bound_mixtures(
             lanes.store(totals, CONSTANT, lanes.load(totals, CONSTANT) - weight * limit)
             lanes.store(totals, PAID, lanes.load(totals, PAID) + weight * (gamma * abs(limit)))
     descend(system, state, system.first_form)
-    minimise(system, state, lower, upper)
     for lane in range(used):
         plane = bundle.planes[first_plane + lane]
         for i in range(system.inputs):
@@ -170,7 +177,6 @@ def _share_loss(
     lower: Vector,
     upper: Vector,
     sensitivity: Table,
-    lane: int,
     scores: Vector,
 ) -> None:
     """An unstable neuron loses up to |λ|·t. Share that among the inputs by how much each widens its range."""
@@ -180,7 +186,7 @@ def _share_loss(
         neuron = state.visited[position]
         if not is_unstable(lower, upper, neuron):
             continue
-        loss, spread = abs(state.multipliers[neuron, lane]) * state.intercept[neuron], 0.0
+        loss, spread = abs(state.multipliers[neuron, 0]) * state.intercept[neuron], 0.0
         for i in range(system.inputs):
             spread += sensitivity[neuron, i] * (upper[i] - lower[i])
         if spread > 0:

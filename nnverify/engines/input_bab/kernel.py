@@ -84,7 +84,7 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace) -> bool:
     _copy(findings.point[clause], space.candidate, system.inputs)
     margin = probe(
         system, space.backward, lower, upper, conditions, case, closed, clause,
-        space.candidate, space.values, space.margins, space.deciding,
+        space.candidate, space.bundle.values, space.margins, space.deciding,
     )  # fmt: skip
     unstable = _count_unstable(system, lower, upper)
     axis = _choose_axis(system.inputs, lower, upper, findings.scores[clause])

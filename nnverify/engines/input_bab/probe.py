@@ -3,7 +3,7 @@
 import math
 
 from nnverify.bounds.backward import WORK, Backward
-from nnverify.bounds.system import UNUSED, System
+from nnverify.bounds.system import System, evaluate
 from nnverify.engines.input_bab.formula import fold_margins
 from nnverify.ir.query import CLAUSE, Conditions
 from nnverify.native import lanes
@@ -28,7 +28,7 @@ def probe(
 ) -> float:
     """Move `point` to the best of the points around it for the clause, and return the formula's margin there."""
     _spread_points(system.inputs, lower, upper, point, values)
-    _evaluate(system, state, upper, values)
+    state.counts[WORK] += evaluate(system, upper, values)
     first, end = conditions.case_starts[case], conditions.case_starts[case + 1]
     best, least = 0, math.inf
     for lane in range(lanes.WIDTH):
@@ -54,18 +54,6 @@ def _spread_points(inputs: int, lower: Vector, upper: Vector, point: Vector, val
         for lane in range(lanes.WIDTH):
             share = lane / 3 if lane < 4 else float((((lane * 0x9E3779B1) >> (8 + i % 24)) & 1))
             values[i, lane] = start + share * (centre - start)
-
-
-@compiled
-def _evaluate(system: System, state: Backward, upper: Vector, values: Table) -> None:
-    for row in range(system.inputs, system.size):
-        total = lanes.filled(0.0)
-        if row >= system.first_form or (upper[row] > 0 and system.layer[row] != UNUSED):
-            total = lanes.filled(system.bias[row])
-            for entry in range(system.starts[row], system.starts[row + 1]):
-                total = total + lanes.load(values, system.columns[entry]) * system.weights[entry]
-            state.counts[WORK] += int(system.starts[row + 1] - system.starts[row])
-        lanes.store(values, row, lanes.positive_part(total) if row < system.first_form else total)
 
 
 @compiled

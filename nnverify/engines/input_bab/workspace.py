@@ -59,7 +59,6 @@ class Workspace(NamedTuple):
     findings: Findings
     deciding: Indices
     open_forms: Flags
-    values: Table
     margins: Vector
     candidate: Vector
 
@@ -76,11 +75,10 @@ class Workspace(NamedTuple):
             backward=Backward.allocate(size),
             batch=np.zeros(lanes.WIDTH, np.int64),
             sensitivity=np.zeros((size, inputs)),
-            bundle=Bundle.allocate(atoms, inputs),
+            bundle=Bundle.allocate(atoms, inputs, size),
             findings=Findings.allocate(nodes, inputs),
             deciding=np.zeros(nodes, np.int64),
             open_forms=np.zeros(size - system.first_form, bool),
-            values=lanes.allocate(size),
             margins=np.zeros(nodes),
             candidate=np.zeros(inputs),
         )
