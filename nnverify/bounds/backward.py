@@ -51,21 +51,19 @@ def begin(system: System, state: Backward) -> None:
 @compiled
 def add_row(system: System, state: Backward, row: int, weight: Lanes) -> None:
     """Add weight·z_row to what each lane bounds."""
-    totals, multipliers = state.totals, state.multipliers
-    lanes.store(totals, CONSTANT, lanes.load(totals, CONSTANT) + weight * system.bias[row])
-    lanes.store(totals, PAID, lanes.load(totals, PAID) + abs(weight) * system.slack[row])
-    start, end = system.starts[row], system.starts[row + 1]
-    for entry in range(start, end):
-        column = system.columns[entry]
-        lanes.store(multipliers, column, lanes.load(multipliers, column) + weight * system.weights[entry])
-    state.counts[WORK] += int(end - start) + 8
+    _charge(system, state, row, weight)
+    _hand_down(system, state, row, weight)
 
 
 @compiled
 def descend(system: System, state: Backward, end: int) -> None:
     """Replace each neuron before `end` by its lower line where its multiplier is positive, else by its upper."""
-    visits = 0
+    visits, waiting, waiting_weight = 0, -1, lanes.filled(0.0)
     for neuron in range(end - 1, system.inputs - 1, -1):
+        # Stores are the bottleneck, so a row waits for another with the same columns, to share them.
+        if waiting >= 0 and not system.repeats[neuron + 1]:
+            _hand_down(system, state, waiting, waiting_weight)
+            waiting = -1
         multiplier = lanes.load(state.multipliers, neuron)
         if lanes.is_zero(multiplier):
             continue
@@ -73,14 +71,55 @@ def descend(system: System, state: Backward, end: int) -> None:
         visits += 1
         positive = lanes.positive_part(multiplier)
         negative = multiplier - positive
-        lanes.store(
-            state.totals, CONSTANT, lanes.load(state.totals, CONSTANT) + negative * state.intercept[neuron]
-        )
         weight = positive * state.lower_slope[neuron] + negative * state.upper_slope[neuron]
-        if not lanes.is_zero(weight):
-            add_row(system, state, neuron, weight)
+        constant = lanes.load(state.totals, CONSTANT)
+        lanes.store(state.totals, CONSTANT, constant + negative * state.intercept[neuron])
+        if lanes.is_zero(weight):
+            continue
+        _charge(system, state, neuron, weight)
+        if waiting < 0:
+            waiting, waiting_weight = neuron, weight
+        else:
+            _hand_down_pair(system, state, neuron, weight, waiting, waiting_weight)
+            waiting = -1
+    if waiting >= 0:
+        _hand_down(system, state, waiting, waiting_weight)
     state.counts[VISITS] = visits
-    state.counts[WORK] += 2 * end
+    state.counts[WORK] += end // 2
+
+
+@compiled
+def _charge(system: System, state: Backward, row: int, weight: Lanes) -> None:
+    totals = state.totals
+    lanes.store(totals, CONSTANT, lanes.load(totals, CONSTANT) + weight * system.bias[row])
+    lanes.store(totals, PAID, lanes.load(totals, PAID) + abs(weight) * system.slack[row])
+    state.counts[WORK] += int(system.starts[row + 1] - system.starts[row]) // 3 + 4
+
+
+@compiled
+def _hand_down(system: System, state: Backward, row: int, weight: Lanes) -> None:
+    for entry in range(system.starts[row], system.starts[row + 1]):
+        column = system.columns[entry]
+        lanes.store(
+            state.multipliers, column, lanes.load(state.multipliers, column) + weight * system.weights[entry]
+        )
+
+
+@compiled
+def _hand_down_pair(
+    system: System, state: Backward, row: int, weight: Lanes, twin: int, twin_weight: Lanes
+) -> None:
+    start, end = system.starts[row], system.starts[row + 1]
+    columns, own, others = (
+        system.columns[start:end],
+        system.weights[start:],
+        system.weights[system.starts[twin] :],
+    )
+    for entry in range(len(columns)):
+        total = (
+            lanes.load(state.multipliers, columns[entry]) + weight * own[entry] + twin_weight * others[entry]
+        )
+        lanes.store(state.multipliers, columns[entry], total)
 
 
 @compiled

@@ -6,14 +6,15 @@ import numpy as np
 
 from nnverify.bounds.backward import CONSTANT, PAID, VISITS, WORK, Backward, add_row, begin, descend
 from nnverify.bounds.relaxation import pass_gamma, row_slack
-from nnverify.bounds.system import UNUSED, System
-from nnverify.bounds.tighten import extent, is_unstable
+from nnverify.bounds.system import UNUSED, System, find_repeats
+from nnverify.bounds.tighten import extent
 from nnverify.native import lanes
-from nnverify.native.arrays import Columns, ColumnTable, Flags, Indices, IndexTable, Table, Vector
+from nnverify.native.arrays import Columns, ColumnTable, Flags, FlagTable, Indices, IndexTable, Table, Vector
 from nnverify.native.marks import compiled
 
 LEVELS = 24
 _SPARE_ENTRIES = 4096
+_FILL_IN = 1.3  # how many more entries a system may have for having fewer rows
 
 
 class Systems(NamedTuple):
@@ -28,6 +29,7 @@ class Systems(NamedTuple):
     bias: Table
     slack: Table
     layer: IndexTable
+    repeats: FlagTable
     origin: IndexTable
     kept: Indices  # after a shrink, the old number of each new variable
     renumbered: Indices  # and the reverse
@@ -46,6 +48,7 @@ class Systems(NamedTuple):
             bias=np.zeros(shape),
             slack=np.zeros(shape),
             layer=np.zeros(shape, np.int64),
+            repeats=np.zeros(shape, bool),
             origin=np.zeros(shape, np.int64),
             kept=np.zeros(whole.size, np.int64),
             renumbered=np.zeros(whole.size, np.int64),
@@ -69,6 +72,7 @@ def system_at(stack: Systems, level: int) -> System:
         stack.bias[level],
         stack.slack[level],
         stack.layer[level],
+        stack.repeats[level],
         stack.origin[level],
     )
 
@@ -77,22 +81,55 @@ def system_at(stack: Systems, level: int) -> System:
 def shrink(
     stack: Systems, level: int, state: Backward, lower: Vector, upper: Vector, open_forms: Flags
 ) -> bool:
-    """Build the next level, valid wherever the bounds hold. False if it would be no smaller.
+    """Build the next level, valid wherever the bounds hold. False if there is no room for it.
 
     It overwrites the relaxations in `state`.
     """
     if level + 1 == LEVELS:
         return False
+    old, live_entries = system_at(stack, level), 0
+    for row in range(old.inputs, old.size):
+        if not _is_gone(old, upper, row):
+            for entry in range(old.starts[row], old.starts[row + 1]):
+                live_entries += not _is_gone(old, upper, old.columns[entry])
+    # Substitution fills rows in. Where that costs more than it saves, only the dead neurons go.
+    for substitute in (True, False):
+        if _build(
+            stack, level, state, lower, upper, open_forms, substitute, int(_FILL_IN * live_entries) + old.size
+        ):
+            return True
+    return False
+
+
+@compiled
+def _is_gone(system: System, upper: Vector, variable: int) -> bool:
+    is_neuron = system.inputs <= variable < system.first_form
+    return is_neuron and (upper[variable] <= 0 or system.layer[variable] == UNUSED)
+
+
+@compiled
+def _build(
+    stack: Systems,
+    level: int,
+    state: Backward,
+    lower: Vector,
+    upper: Vector,
+    open_forms: Flags,
+    substitute: bool,
+    most_entries: int,
+) -> bool:
     old, size = system_at(stack, level), 0
     for variable in range(old.size):
-        is_neuron = old.inputs <= variable < old.first_form
-        is_unknown = is_neuron and old.layer[variable] != UNUSED and is_unstable(lower, upper, variable)
-        stack.renumbered[variable] = size if is_unknown or not is_neuron else -1
+        is_gone = _is_gone(old, upper, variable)
+        is_merged = (
+            substitute and not is_gone and old.inputs <= variable < old.first_form and lower[variable] >= 0
+        )
+        stack.renumbered[variable] = -1 if is_gone or is_merged else size
         if stack.renumbered[variable] >= 0:
             stack.kept[size] = variable
             size += 1
-        # A pass with these lines goes through active neurons and stops at the others.
-        slope = 1.0 if lower[variable] >= 0 else 0.0
+        # A pass with these lines goes through the merged neurons and stops at the others.
+        slope = 1.0 if is_merged else 0.0
         state.lower_slope[variable], state.upper_slope[variable], state.intercept[variable] = (
             slope,
             slope,
@@ -100,7 +137,7 @@ def shrink(
         )
     stack.sizes[level + 1] = size
     new, first_entry = system_at(stack, level + 1), int(old.starts[old.size])
-    limit = min(2 * first_entry - int(old.starts[0]) + new.size, len(stack.weights))
+    limit = min(first_entry + most_entries, len(stack.weights))
     for variable in range(size):
         new.origin[variable], new.layer[variable] = (
             old.origin[stack.kept[variable]],
@@ -119,6 +156,7 @@ def shrink(
         for lane in range(count):
             if not _write_row(old, new, stack.renumbered, state, lower, upper, lane, first + lane, limit):
                 return False
+    find_repeats(new)
     _mark_unused(new, stack.renumbered)
     return True
 

@@ -11,7 +11,7 @@ import numpy as np
 from nnverify.ir.matrix import Sparse, sparse
 from nnverify.ir.network import Affine, Network, Relu
 from nnverify.native import lanes
-from nnverify.native.arrays import Columns, Indices, Table, Vector
+from nnverify.native.arrays import Columns, Flags, Indices, Table, Vector
 from nnverify.native.marks import compiled
 
 UNUSED = -1
@@ -28,6 +28,7 @@ class System(NamedTuple):
     bias: Vector
     slack: Vector  # valid on the box for which it was computed, and on any box within that
     layer: Indices  # rows of one layer do not depend on each other
+    repeats: Flags  # whether a row has the very columns of the row before
     origin: Indices  # each variable's number in the system of the whole network
 
 
@@ -51,6 +52,16 @@ def evaluate(system: System, upper: Vector, values: Table) -> int:
             work += int(system.starts[row + 1] - system.starts[row])
         lanes.store(values, row, lanes.positive_part(total) if row < system.first_form else total)
     return work
+
+
+@compiled
+def find_repeats(system: System) -> None:
+    for row in range(system.inputs + 1, system.size):
+        before, start, end = int(system.starts[row - 1]), int(system.starts[row]), int(system.starts[row + 1])
+        same = end - start == start - before
+        for offset in range(end - start if same else 0):
+            same &= system.columns[before + offset] == system.columns[start + offset]
+        system.repeats[row] = same
 
 
 def system_of(network: Network) -> tuple[System, RowErrors]:
@@ -88,6 +99,7 @@ def system_of(network: Network) -> tuple[System, RowErrors]:
         bias=np.concatenate(bias),
         slack=np.zeros(size),
         layer=np.concatenate(layer),
+        repeats=np.zeros(size, bool),
         origin=np.arange(size),
     )
     return system, RowErrors(np.concatenate(errors)[order], np.concatenate(bias_error))

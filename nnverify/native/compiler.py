@@ -15,7 +15,7 @@ from nnverify.storage import write_atomically
 
 # No reference counting, and IEEE results in place of exceptions: the code then needs no Python to run.
 _FREESTANDING = {"_nrt": False, "error_model": "numpy"}
-_C_LIBRARY = {"memcpy", "memmove", "memset", "sqrt"}
+_TRAP = "declare void @llvm.trap() define void @NAME() { call void @llvm.trap() unreachable }"
 
 
 def compile_kernel(function: Callable[..., None]) -> bytes:
@@ -49,6 +49,9 @@ def _object_code(assembly: str, entry: str) -> bytes:
     from llvmlite import binding as llvm
 
     module, machine = llvm.parse_assembly(assembly), host_machine()
+    # numba's helpers serve to report an exception. They will not be loaded, so raising one ends the process.
+    for name in [f.name for f in module.functions if f.is_declaration and f.name.startswith("numba_")]:
+        module.link_in(llvm.parse_assembly(_TRAP.replace("NAME", name)))
     for function in module.functions:
         if function.name == entry:
             function.name = ENTRY
@@ -56,9 +59,6 @@ def _object_code(assembly: str, entry: str) -> bytes:
             function.linkage = "internal"
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     builder.getModulePassManager().run(module, builder)
-    needed = {f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")}
-    if missing := needed - _C_LIBRARY:
-        raise RuntimeError(f"the kernel allocates or raises: it needs {', '.join(sorted(missing))}")
     return machine.emit_object(module)
 
 

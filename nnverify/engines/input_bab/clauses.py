@@ -8,7 +8,8 @@ import numpy as np
 from nnverify.bounds.backward import (
     CONSTANT,
     PAID,
-    VISITS, WORK,
+    VISITS,
+    WORK,
     Backward,
     add_row,
     begin,
@@ -22,6 +23,10 @@ from nnverify.ir.query import Conditions
 from nnverify.native import lanes
 from nnverify.native.arrays import Table, Vector
 from nnverify.native.marks import compiled
+
+# The passes after the first: one on sums of the atoms, whose relaxations can cancel, and one with the slopes
+# that suit the weakest point.
+_MIX, _AIM = 0, 1
 
 
 class Findings(NamedTuple):
@@ -51,12 +56,13 @@ class Bundle(NamedTuple):
 
     @staticmethod
     def allocate(atoms: int, inputs: int, size: int) -> "Bundle":
-        count = atoms + lanes.WIDTH + 1
+        count = atoms + 2 * lanes.WIDTH + 1
         return Bundle(
             np.zeros((count, inputs + 1)),
             np.zeros(count),
             lanes.allocate(atoms),
-            Minimax.allocate(count, inputs), lanes.allocate(size)
+            Minimax.allocate(count, inputs),
+            lanes.allocate(size),
         )
 
 
@@ -82,17 +88,19 @@ def bound_clause(
             lanes.store(bundle.mixtures, atom, lanes.only(atom - first, 1.0))
         used = min(lanes.WIDTH, atoms - first)
         _bound_mixtures(system, state, lower, upper, conditions, first_atom, atoms, bundle, first, used)
-    point = findings.point[node]
-    findings.margin[node] = _best_combination(bundle, atoms, lower, upper, point)
-    if findings.margin[node] > 0:
-        return
-    # A second pass, aimed at the weakest point. Summing atoms before it lets their relaxations cancel.
-    _mix_around_weights(bundle, atoms)
-    used = lanes.WIDTH if atoms > 1 else 1
-    _aim_slopes(system, state, lower, upper, point, bundle.values)
-    _bound_mixtures(system, state, lower, upper, conditions, first_atom, atoms, bundle, atoms, used)
-    count = atoms + used
+    point, count = findings.point[node], atoms
     findings.margin[node] = _best_combination(bundle, count, lower, upper, point)
+    for stage in range(_MIX if atoms > 1 else _AIM, _AIM + 1):
+        if findings.margin[node] > 0:
+            return
+        if stage == _MIX:
+            _mix_around_weights(bundle, atoms)
+        else:
+            _aim_slopes(system, state, lower, upper, point, bundle.values)
+        used = lanes.WIDTH if atoms > 1 else 1
+        _bound_mixtures(system, state, lower, upper, conditions, first_atom, atoms, bundle, count, used)
+        count += used
+        findings.margin[node] = _best_combination(bundle, count, lower, upper, point)
     if findings.margin[node] > 0:
         return
     for i in range(system.inputs):
@@ -106,7 +114,9 @@ def bound_clause(
 
 
 @compiled
-def _aim_slopes(system: System, state: Backward, lower: Vector, upper: Vector, point: Vector, values: Table) -> None:
+def _aim_slopes(
+    system: System, state: Backward, lower: Vector, upper: Vector, point: Vector, values: Table
+) -> None:
     """Give each unstable neuron the lower line that is exact at the point."""
     for i in range(system.inputs):
         lanes.store(values, i, lanes.filled(point[i]))

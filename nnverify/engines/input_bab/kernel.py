@@ -4,7 +4,7 @@ import math
 
 from nnverify.bounds.backward import WORK
 from nnverify.bounds.shrink import shrink, system_at
-from nnverify.bounds.system import UNUSED, RowErrors, System
+from nnverify.bounds.system import UNUSED, RowErrors, System, find_repeats
 from nnverify.bounds.tighten import is_unstable, tighten
 from nnverify.engines.input_bab.clauses import bound_clause
 from nnverify.engines.input_bab.formula import close_refuted, fold_boxes, fold_margins
@@ -47,6 +47,7 @@ def explore(errors: RowErrors, conditions: Conditions, space: Workspace, budget:
     """
     pool, path, is_done = space.pool, space.path, False
     space.backward.counts[WORK] = pool.counts[NODES] = 0
+    find_repeats(system_at(space.systems, 0))
     while not is_done and path.counts[COUNT] + pool.counts[COUNT] > 0:
         if path.counts[COUNT] == 0:
             _enter(space)
