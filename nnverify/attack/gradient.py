@@ -79,9 +79,7 @@ class Attack:
     def _gradient(self, case: int, atoms: np.ndarray, values: list[Floats]) -> Floats:
         """Of one atom for each column."""
         gradients = [np.zeros_like(value) for value in values]
-        gradients[-1][
-            self._conditions.forms[self._conditions.atoms_of(case)][atoms], np.arange(len(atoms))
-        ] = 1.0
+        gradients[-1][self._conditions.forms[self._conditions.atoms_of(case)][atoms], np.arange(len(atoms))] = 1.0
         for node, gradient, value in zip(self._nodes[::-1], gradients[::-1], values[::-1], strict=True):
             if isinstance(node, Affine):
                 for term in node.terms:

@@ -100,15 +100,11 @@ def _charge(system: System, state: Backward, row: int, weight: Lanes) -> None:
 def _hand_down(system: System, state: Backward, row: int, weight: Lanes) -> None:
     for entry in range(system.starts[row], system.starts[row + 1]):
         column = system.columns[entry]
-        lanes.store(
-            state.multipliers, column, lanes.load(state.multipliers, column) + weight * system.weights[entry]
-        )
+        lanes.store(state.multipliers, column, lanes.load(state.multipliers, column) + weight * system.weights[entry])
 
 
 @compiled
-def _hand_down_pair(
-    system: System, state: Backward, row: int, weight: Lanes, twin: int, twin_weight: Lanes
-) -> None:
+def _hand_down_pair(system: System, state: Backward, row: int, weight: Lanes, twin: int, twin_weight: Lanes) -> None:
     start, end = system.starts[row], system.starts[row + 1]
     columns, own, others = (
         system.columns[start:end],
@@ -116,9 +112,7 @@ def _hand_down_pair(
         system.weights[system.starts[twin] :],
     )
     for entry in range(len(columns)):
-        total = (
-            lanes.load(state.multipliers, columns[entry]) + weight * own[entry] + twin_weight * others[entry]
-        )
+        total = lanes.load(state.multipliers, columns[entry]) + weight * own[entry] + twin_weight * others[entry]
         lanes.store(state.multipliers, columns[entry], total)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from nnverify.ir.interval import Interval, affine_range, sign_range
+from nnverify.ir.matrix import absolute
 from nnverify.ir.network import Affine, Network, Relu
 from nnverify.ir.rounding import Precision, own_gamma
 
@@ -33,7 +34,7 @@ def may_overflow(network: Network, ranges: list[Interval], precision: Precision)
             for source, weights, error in node.terms:
                 size = (
                     size
-                    + (abs(weights) if error is None else abs(weights) + error) @ ranges[source].magnitude
+                    + (absolute(weights) if error is None else absolute(weights) + error) @ ranges[source].magnitude
                 )
             growth = 1 + precision.gamma(node.roundings) + own_gamma(node.roundings)
             if not np.all(size * growth < precision.largest):

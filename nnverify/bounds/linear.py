@@ -10,7 +10,7 @@ import numpy as np
 from nnverify.bounds.interval import interval_ranges
 from nnverify.bounds.relaxation import pass_gamma, relax_relu, row_slack
 from nnverify.ir.interval import Interval, affine_range
-from nnverify.ir.matrix import Sparse, dense, entry_count, selection
+from nnverify.ir.matrix import Sparse, absolute, dense, entry_count, selection
 from nnverify.ir.network import Affine, Network, Relu
 from nnverify.ir.query import Query
 from nnverify.ir.rounding import REAL, TINY, below
@@ -31,9 +31,7 @@ def relu_inputs(network: Network, ranges: list[Interval]) -> dict[str, Interval]
 def exported_ranges(query: Query, fused_ranges: list[Interval]) -> list[Interval]:
     """The ranges of the exported graph, where signs are exact, given those of the fused one on the same box."""
     inputs = Interval(*map(query.all_inputs, fused_ranges[0]))
-    ranges = interval_ranges(
-        query.exported, inputs, query.precision, relu_inputs(query.network, fused_ranges)
-    )
+    ranges = interval_ranges(query.exported, inputs, query.precision, relu_inputs(query.network, fused_ranges))
     ranges[-1] &= fused_ranges[-1]
     return ranges
 
@@ -58,7 +56,7 @@ class _Propagation:
         error, size = node.bias_error, np.abs(node.bias)
         for term in node.terms:
             extent = self.ranges[term.source].magnitude
-            size = size + abs(term.weights) @ extent
+            size = size + absolute(term.weights) @ extent
             error = error if term.error is None else error + term.error @ extent
         self._largest = np.max(size + error, initial=self._largest)
         return row_slack(error, size, self._gamma)
@@ -72,17 +70,13 @@ class _Propagation:
         width = max(self._row_cost(node) for node in self._nodes[: index + 1])
         for block in np.array_split(rows, min(len(rows), 1 + 2 * len(rows) * width // _BLOCK_ENTRIES)):
             signs = np.repeat([1.0, -1.0], len(block))
-            lower[block], upper[block] = np.split(
-                signs * self._lower_bounds(index, np.tile(block, 2), signs), 2
-            )
+            lower[block], upper[block] = np.split(signs * self._lower_bounds(index, np.tile(block, 2), signs), 2)
         return interval & Interval(lower, upper)
 
     @staticmethod
     def _row_cost(node: Any) -> int:
         terms = node.terms if isinstance(node, Affine) else ()
-        return max(
-            [node.size, *(entry_count(term.weights) for term in terms if isinstance(term.weights, Sparse))]
-        )
+        return max([node.size, *(entry_count(term.weights) for term in terms if isinstance(term.weights, Sparse))])
 
     def _lower_bounds(self, top: int, rows: Indices, signs: Vector) -> Vector:
         """Of sign·row, for rows of the affine node `top`."""
@@ -95,7 +89,7 @@ class _Propagation:
         for index in range(top, 0, -1):
             node, multipliers = self._nodes[index], pending.pop(index, None)
             if isinstance(node, Affine) and multipliers is not None:
-                constant += multipliers @ node.bias - abs(multipliers) @ self._slack[index]
+                constant += multipliers @ node.bias - absolute(multipliers) @ self._slack[index]
                 for term in node.terms:
                     hand_down(term.source, dense(multipliers @ term.weights))
             elif isinstance(node, Relu) and multipliers is not None:

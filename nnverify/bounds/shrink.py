@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.bounds.backward import CONSTANT, PAID, VISITS, WORK, Backward, add_row, begin, descend
-from nnverify.bounds.relaxation import pass_gamma, row_slack
+from nnverify.bounds.relaxation import row_slack
 from nnverify.bounds.system import UNUSED, System, find_repeats
 from nnverify.bounds.tighten import extent
 from nnverify.native import lanes
-from nnverify.native.arrays import Columns, ColumnTable, Flags, FlagTable, Indices, IndexTable, Table, Vector
+from nnverify.native.arrays import Columns, ColumnTable, Flags, FlagTable, IndexTable, Indices, Table, Vector
 from nnverify.native.marks import compiled
 
 LEVELS = 24
@@ -22,6 +22,7 @@ class Systems(NamedTuple):
 
     inputs: int
     forms: int
+    gamma: float
     sizes: Indices
     starts: ColumnTable
     columns: Columns
@@ -41,6 +42,7 @@ class Systems(NamedTuple):
         stack = Systems(
             inputs=whole.inputs,
             forms=whole.size - whole.first_form,
+            gamma=whole.gamma,
             sizes=np.full(LEVELS, whole.size),
             starts=np.zeros((LEVELS, whole.size + 1), np.uint32),
             columns=np.zeros(capacity, np.uint32),
@@ -66,6 +68,7 @@ def system_at(stack: Systems, level: int) -> System:
         stack.inputs,
         size - stack.forms,
         size,
+        stack.gamma,
         stack.starts[level],
         stack.columns,
         stack.weights,
@@ -78,9 +81,7 @@ def system_at(stack: Systems, level: int) -> System:
 
 
 @compiled
-def shrink(
-    stack: Systems, level: int, state: Backward, lower: Vector, upper: Vector, open_forms: Flags
-) -> bool:
+def shrink(stack: Systems, level: int, state: Backward, lower: Vector, upper: Vector, open_forms: Flags) -> bool:
     """Build the next level, valid wherever the bounds hold. False if there is no room for it.
 
     It overwrites the relaxations in `state`.
@@ -94,9 +95,7 @@ def shrink(
                 live_entries += not _is_gone(old, upper, old.columns[entry])
     # Substitution fills rows in. Where that costs more than it saves, only the dead neurons go.
     for substitute in (True, False):
-        if _build(
-            stack, level, state, lower, upper, open_forms, substitute, int(_FILL_IN * live_entries) + old.size
-        ):
+        if _build(stack, level, state, lower, upper, open_forms, substitute, int(_FILL_IN * live_entries) + old.size):
             return True
     return False
 
@@ -121,9 +120,7 @@ def _build(
     old, size = system_at(stack, level), 0
     for variable in range(old.size):
         is_gone = _is_gone(old, upper, variable)
-        is_merged = (
-            substitute and not is_gone and old.inputs <= variable < old.first_form and lower[variable] >= 0
-        )
+        is_merged = substitute and not is_gone and old.inputs <= variable < old.first_form and lower[variable] >= 0
         stack.renumbered[variable] = -1 if is_gone or is_merged else size
         if stack.renumbered[variable] >= 0:
             stack.kept[size] = variable
@@ -185,7 +182,7 @@ def _write_row(
             entry += 1
     state.counts[WORK] += 2 * state.counts[VISITS]
     new.starts[row + 1], new.bias[row] = entry, state.totals[CONSTANT, lane]
-    new.slack[row] = row_slack(state.totals[PAID, lane], size, pass_gamma(new.size))
+    new.slack[row] = row_slack(state.totals[PAID, lane], size, new.gamma)
     return True
 
 

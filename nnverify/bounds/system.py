@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnverify.bounds.relaxation import pass_gamma
 from nnverify.ir.matrix import Sparse, sparse
 from nnverify.ir.network import Affine, Network, Relu
 from nnverify.native import lanes
@@ -22,6 +23,7 @@ class System(NamedTuple):
     inputs: int
     first_form: int
     size: int
+    gamma: float  # of a backward pass
     starts: Columns  # row v holds the entries from starts[v] to starts[v + 1]
     columns: Columns
     weights: Vector
@@ -64,8 +66,8 @@ def find_repeats(system: System) -> None:
         system.repeats[row] = same
 
 
-def system_of(network: Network) -> tuple[System, RowErrors]:
-    """Of a fused network. The slack is left for `tighten` to compute."""
+def system_of(network: Network, summands: int) -> tuple[System, RowErrors]:
+    """Of a fused network, for passes that add up to `summands` rows. The slack is left for `tighten` to compute."""
     inputs = size = network.nodes[0].size
     offsets = {0: 0}
     rows, columns = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
@@ -76,9 +78,7 @@ def system_of(network: Network) -> tuple[System, RowErrors]:
             offsets[index] = offsets[node.source]
         elif isinstance(node, Affine):
             for term in node.terms:
-                value, error = _aligned(
-                    sparse(term.weights), None if term.error is None else sparse(term.error)
-                )
+                value, error = _aligned(sparse(term.weights), None if term.error is None else sparse(term.error))
                 rows.append(value.rows + size)
                 columns.append(value.columns + offsets[term.source])
                 weights.append(value.values)
@@ -88,11 +88,14 @@ def system_of(network: Network) -> tuple[System, RowErrors]:
             layer.append(np.full(node.size, index))
             offsets[index], size = size, size + node.size
     order = np.argsort(np.concatenate(rows), kind="stable")
-    entries = Sparse((size, size), *(np.concatenate(part)[order] for part in (rows, columns, weights)))
+    entries = Sparse(
+        (size, size), np.concatenate(rows)[order], np.concatenate(columns)[order], np.concatenate(weights)[order]
+    )
     system = System(
         inputs=inputs,
         first_form=size - network.nodes[-1].size,
         size=size,
+        gamma=pass_gamma(size + summands),
         starts=entries.starts.astype(np.uint32),
         columns=entries.columns.astype(np.uint32),
         weights=entries.values,

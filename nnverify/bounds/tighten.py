@@ -1,7 +1,7 @@
 """Bounds on every neuron of a `System` that is still unstable, recomputed for a new box."""
 
 from nnverify.bounds.backward import MINIMUM, WORK, Backward, add_row, begin, descend, minimise
-from nnverify.bounds.relaxation import pass_gamma, relax_relu, row_slack
+from nnverify.bounds.relaxation import relax_relu, row_slack
 from nnverify.bounds.system import UNUSED, RowErrors, System
 from nnverify.ir.rounding import TINY
 from nnverify.native import lanes
@@ -42,7 +42,7 @@ def tighten(
         state.underflow[0] = TINY
         for variable in range(system.inputs):
             state.underflow[0] += TINY * extent(system, lower, upper, variable)
-    gamma, count = pass_gamma(system.size), 0
+    count = 0
     for row in range(system.inputs, system.size):
         if count == BATCH or (
             count > 0 and system.layer[row] != system.layer[batch[0]] and system.layer[row] != UNUSED
@@ -56,7 +56,7 @@ def tighten(
                 batch[count] = row
                 count += 1
             else:
-                relax(state, lower, upper, row, gamma)
+                relax(state, lower, upper, row, system.gamma)
 
 
 @compiled
@@ -74,7 +74,7 @@ def _bound_by_intervals(
         most += max(weight * low, weight * high)
         size += abs(weight) * max(-low, high)
         error += errors.weights[entry] * max(-low, high)
-    slack = row_slack(error, size, pass_gamma(system.size))
+    slack = row_slack(error, size, system.gamma)
     system.slack[row] = slack
     state.underflow[0] += TINY * (size + error)
     state.counts[WORK] += 3 * int(system.starts[row + 1] - system.starts[row])
@@ -99,12 +99,10 @@ def _bound_batch(
     for lane in range(count):
         neuron = batch[lane]
         _narrow(lower, upper, neuron, state.totals[MINIMUM, lane], -state.totals[MINIMUM, lane + BATCH])
-        relax(state, lower, upper, neuron, pass_gamma(system.size))
+        relax(state, lower, upper, neuron, system.gamma)
         if is_unstable(lower, upper, neuron):
             for i in range(system.inputs):
-                sensitivity[neuron, i] = abs(state.multipliers[i, lane]) + abs(
-                    state.multipliers[i, lane + BATCH]
-                )
+                sensitivity[neuron, i] = abs(state.multipliers[i, lane]) + abs(state.multipliers[i, lane + BATCH])
 
 
 @compiled

@@ -51,13 +51,9 @@ def cli() -> None:
 @click.argument("prop", metavar="PROPERTY")
 @click.option("--result", "result_path", metavar="FILE", help="Write the answer to this file too.")
 @verification_options
-@click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON document, with statistics, as the answer."
-)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document, with statistics, as the answer.")
 @click.pass_obj
-def run(
-    launch: Launch, model: str, prop: str, result_path: str | None, as_json: bool, **settings: Any
-) -> int:
+def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_json: bool, **settings: Any) -> int:
     """Verify an ONNX MODEL against a VNN-LIB PROPERTY. Both may be gzipped.
 
     \b
@@ -65,7 +61,7 @@ def run(
     sat               status 1   the input that follows does
     error             status 2   the cause is on stderr
     timeout, unknown  status 3   not decided
-    """  # noqa: D301
+    """
     options = Options(**settings)
     try:
         if result_path is not None:

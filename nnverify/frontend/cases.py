@@ -46,16 +46,12 @@ def _conjunction_regions(formula: Formula) -> list[_Region]:
             continue
         options = _regions(part)
         if len(crossed) > 1 and len(options) > 1 and len(crossed) * len(options) > _MAX_PRODUCT:
-            options = [
-                _Region(_hull(options), part)
-            ]  # its bounds stay in the formula, for the search to meet
+            options = [_Region(_hull(options), part)]  # its bounds stay in the formula, for the search to meet
         if len(options) == 1:
             shared = _meet(shared, options[0].limits)
             rest.append(options[0].formula)
         else:
-            crossed = [
-                (_meet(limits, more), [*parts, extra]) for limits, parts in crossed for more, extra in options
-            ]
+            crossed = [(_meet(limits, more), [*parts, extra]) for limits, parts in crossed for more, extra in options]
     return [_Region(_meet(shared, limits), all_of(rest + parts)) for limits, parts in crossed]
 
 
@@ -65,7 +61,7 @@ def _absorb(limits: Limits, atom: Atom) -> bool:
     if kind != "X" or len(atom.form) > 1:
         return False
     quotient = atom.limit if abs(weight) == 1 else Fraction(atom.limit) / abs(Fraction(weight))
-    if abs(quotient) > sys.float_info.max:
+    if not -sys.float_info.max <= quotient <= sys.float_info.max:
         return False
     end = double_above(quotient)
     limit = end, not atom.strict

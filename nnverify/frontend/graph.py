@@ -61,18 +61,14 @@ class Graph:
         """The result has the shape of the bias."""
         if roundings and dtype != np.float32:
             roundings += 1  # float32 execution would round the weights as well
-        return self.add(
-            Affine.exact(terms, finite(bias).astype(np.float64).ravel(), roundings), bias.shape, dtype
-        )
+        return self.add(Affine.exact(terms, finite(bias).astype(np.float64).ravel(), roundings), bias.shape, dtype)
 
     def term(self, tensor: Tensor, shape: Sequence[int], factor: Factor | None = None) -> Term:
         """The tensor times the factor, elementwise, both broadcast to a shape."""
 
         def matrix(scale: Constant) -> Matrix:
             columns = np.broadcast_to(tensor.index, within_limit(shape)).ravel()
-            return selection(
-                columns, self.size_of(tensor), np.broadcast_to(scale, shape).astype(float).ravel()
-            )
+            return selection(columns, self.size_of(tensor), np.broadcast_to(scale, shape).astype(float).ravel())
 
         value, error = factor or Factor(np.ones(()))
         return Term(tensor.node, matrix(value), None if error is None else matrix(error))
@@ -98,9 +94,7 @@ class Graph:
             return tensors
         *offsets, total = np.cumsum([0, *sizes.values()]).tolist()
         starts = dict(zip(sizes, offsets, strict=True))
-        terms = [
-            Term(node, selection(starts[node] + np.arange(size), total).T) for node, size in sizes.items()
-        ]
+        terms = [Term(node, selection(starts[node] + np.arange(size), total).T) for node, size in sizes.items()]
         node = self.affine(terms, np.zeros(total), 0, tensors[0].dtype).node
         return [replace(tensor, node=node, index=tensor.index + starts[tensor.node]) for tensor in tensors]
 
@@ -134,7 +128,5 @@ def finite(constant: Constant) -> Constant:
 
 def within_limit(shape: Sequence[int]) -> tuple[int, ...]:
     if math.prod(shape) > MAX_ELEMENTS:
-        raise UnsupportedError(
-            f"a tensor of shape {tuple(shape)} is over the limit of {MAX_ELEMENTS:,} elements"
-        )
+        raise UnsupportedError(f"a tensor of shape {tuple(shape)} is over the limit of {MAX_ELEMENTS:,} elements")
     return tuple(shape)

@@ -40,18 +40,14 @@ def read_model(path: str) -> Model:
             raise InputError(path, "the model has no input")
         graph, start = Graph(sum(port.size for port in inputs)), 0
         for name, shape, dtype in inputs:
-            values[name] = Tensor(
-                0, start + np.arange(np.prod(shape, dtype=int)).reshape(shape), np.dtype(dtype)
-            )
+            values[name] = Tensor(0, start + np.arange(np.prod(shape, dtype=int)).reshape(shape), np.dtype(dtype))
             start += np.prod(shape, dtype=int)
         for node in _needed_nodes(proto):
             place = f"node '{node.name or node.output[0]}' ({node.op_type})"
             values.update(_apply(graph, node, values))
         place = "the outputs"
         results = [_look_up(values, port.name) for port in proto.output]
-        outputs = [
-            Port(port.name, y.shape, y.dtype.name) for port, y in zip(proto.output, results, strict=True)
-        ]
+        outputs = [Port(port.name, y.shape, y.dtype.name) for port, y in zip(proto.output, results, strict=True)]
         return Model(path, content, graph.network(results), tuple(inputs), tuple(outputs))
     except UnsupportedError as error:
         raise InputError(path, str(error), place) from None
@@ -108,9 +104,7 @@ def _needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 def _apply(graph: Graph, node: onnx.NodeProto, values: dict[str, Value]) -> dict[str, Value]:
     if node.domain not in _STANDARD_DOMAINS or node.op_type not in RULES:
-        raise UnsupportedError(
-            f"the operator {node.domain}{'.' * bool(node.domain)}{node.op_type} is not supported"
-        )
+        raise UnsupportedError(f"the operator {node.domain}{'.' * bool(node.domain)}{node.op_type} is not supported")
     slots = [_look_up(values, name) if name else None for name in node.input]
     attributes = {attribute.name: _attribute_value(attribute) for attribute in node.attribute}
     inputs = [value for value in slots if value is not None]

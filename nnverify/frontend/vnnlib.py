@@ -34,9 +34,7 @@ def read_property(path: str, model: Model) -> Property:
     text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
     text = re.sub(";.*", "", text)
     if "\0" in text or "\ufffd" in text[:100]:
-        raise InputError(
-            path, "is not text, so it is no VNN-LIB property; give the model first, then the property"
-        )
+        raise InputError(path, "is not text, so it is no VNN-LIB property; give the model first, then the property")
     builder = PropertyBuilder(model)
     try:
         return builder.build(path, parser().parse(text))
@@ -54,9 +52,7 @@ def parser() -> lark.Lark:
 
 def _syntax_error(path: str, text: str, error: lark.UnexpectedInput) -> InputError:
     if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
-        return InputError(
-            path, "a '(' here is never closed; is the file truncated?", f"line {_unclosed_line(text)}"
-        )
+        return InputError(path, "a '(' here is never closed; is the file truncated?", f"line {_unclosed_line(text)}")
     start = error.pos_in_stream or 0
     found = re.match(r"[()]|[^\s()]{1,40}|", text[start : start + 40])
     assert found
@@ -64,9 +60,7 @@ def _syntax_error(path: str, text: str, error: lark.UnexpectedInput) -> InputErr
         return InputError(path, "this is VNN-LIB 2.0; only 1.0 is supported", f"line {error.line}")
     allowed = error.expected if isinstance(error, lark.UnexpectedToken) else getattr(error, "allowed", ())
     expected = " or ".join(words for name, words in _EXPECTED.items() if name in allowed)
-    return InputError(
-        path, f"found {found[0]!r}, expected {expected}", f"line {error.line}, column {error.column}"
-    )
+    return InputError(path, f"found {found[0]!r}, expected {expected}", f"line {error.line}, column {error.column}")
 
 
 def _unclosed_line(text: str) -> int:

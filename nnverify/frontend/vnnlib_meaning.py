@@ -8,7 +8,7 @@ from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
-from lark import Token, Tree
+from lark import Token
 
 from nnverify.ir.formula import (
     Atom,
@@ -24,6 +24,9 @@ from nnverify.ir.formula import (
 from nnverify.ir.problem import Box, Model, Property
 
 MAX_DEPTH = 5000
+
+ParseTree = Any
+"""A Lark tree. The grammar fixes which of its children are tokens, and which trees."""
 
 _NAME = re.compile("([XY])_(0|[1-9][0-9]{0,8})")
 _PORTS = {"X": "input", "Y": "output"}
@@ -45,7 +48,7 @@ class PropertyBuilder:
         self._declared: dict[str, Variable] = {}
         self._box = Box.everything(self._sizes["X"])
 
-    def build(self, path: str, tree: Tree[Any]) -> Property:
+    def build(self, path: str, tree: ParseTree) -> Property:
         asserted: list[Formula] = []
         for command in tree.children:
             match command.data, command.children:
@@ -62,14 +65,14 @@ class PropertyBuilder:
                         raise MeaningError("assert takes one formula; join them with and", body.children[0])
                     asserted += formulas
         self._check_all_declared()
+        if not any(command.data in ("bounds", "assertion") for command in tree.children):
+            raise MeaningError("has no assert; is it truncated?")
         return Property(path, self._box, all_of(asserted))
 
     def _declare(self, names: list[str], token: Token) -> None:
         for name in names:
             if not (match := _NAME.fullmatch(name)):
-                raise MeaningError(
-                    f"{name} is neither an input (X_0, X_1, ...) nor an output (Y_0, ...)", token
-                )
+                raise MeaningError(f"{name} is neither an input (X_0, X_1, ...) nor an output (Y_0, ...)", token)
             kind, index = match[1], int(match[2])
             if index >= self._sizes[kind]:
                 raise MeaningError(f"{name} is declared, but {self._describe_ports(kind)}", token, name)
@@ -77,9 +80,7 @@ class PropertyBuilder:
 
     def _check_all_declared(self) -> None:
         for kind, size in self._sizes.items() if len(self._declared) < sum(self._sizes.values()) else ():
-            if missing := next(
-                (name for i in range(size) if (name := f"{kind}_{i}") not in self._declared), None
-            ):
+            if missing := next((name for i in range(size) if (name := f"{kind}_{i}") not in self._declared), None):
                 raise MeaningError(f"{missing} is never declared, but {self._describe_ports(kind)}")
 
     def _describe_ports(self, kind: str) -> str:
@@ -100,18 +101,14 @@ class PropertyBuilder:
         except KeyError as missing:
             raise MeaningError(f"{missing.args[0]} is not declared", token, missing.args[0]) from None
 
-    def _formulas(self, tree: Tree[Any], depth: int) -> list[Formula]:
+    def _formulas(self, tree: ParseTree, depth: int) -> list[Formula]:
         """One formula, or a run of plain comparisons."""
         head, *operands = tree.children
         if tree.data == "comparisons":
             words = _words(head)
-            parts = zip(
-                words[::3], self._variables(words[1::3], head), _numbers(words[2::3], head), strict=True
-            )
+            parts = zip(words[::3], self._variables(words[1::3], head), _numbers(words[2::3], head), strict=True)
             return [
-                Atom(((variable, 1.0),), limit, False)
-                if relation == "<="
-                else Atom(((variable, -1.0),), -limit, False)
+                Atom(((variable, 1.0),), limit, False) if relation == "<=" else Atom(((variable, -1.0),), -limit, False)
                 for relation, variable, limit in parts
             ]
         if tree.data == "truth":
@@ -123,7 +120,7 @@ class PropertyBuilder:
             return [all_of([_compare(left, head, right) for left, right in pairs])]
         return [_connect(head, [part for operand in operands for part in self._formulas(operand, depth + 1)])]
 
-    def _term(self, tree: Tree[Any], depth: int) -> Linear:
+    def _term(self, tree: ParseTree, depth: int) -> Linear:
         head, *operands = tree.children
         if tree.data == "number":
             return {None: Fraction(_numbers([head], head)[0])}

@@ -36,11 +36,7 @@ class Atom(NamedTuple):
     def __str__(self) -> str:
         """As a person would write it: Y_0 >= 2, Y_1 <= Y_0."""
         left, right = (
-            [
-                f"{'' if abs(w) == 1 else f'{float(abs(w))}*'}{kind}_{i}"
-                for (kind, i), w in self.form
-                if w * sign > 0
-            ]
+            [f"{'' if abs(w) == 1 else f'{abs(float(w))}*'}{kind}_{i}" for (kind, i), w in self.form if w * sign > 0]
             for sign in (1, -1)
         )
         equal = "" if self.strict else "="

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnverify.ir.matrix import entrywise
+from nnverify.ir.matrix import absolute, entrywise
 from nnverify.ir.network import Affine
 from nnverify.ir.rounding import TINY, Precision, own_gamma
 from nnverify.native.arrays import Floats
@@ -40,10 +40,10 @@ def affine_range(node: Affine, ranges: Ranges, precision: Precision) -> Interval
     fan_in = len(node.terms)
     for source, weights, error in node.terms:
         lower, upper = (np.where(np.isfinite(end), end, 0.0) for end in ranges[source])
-        extent, absolute = np.maximum(np.abs(lower), np.abs(upper)), abs(weights)
+        extent, sizes = np.maximum(np.abs(lower), np.abs(upper)), absolute(weights)
         centre = centre + weights @ (lower / 2 + upper / 2)
-        radius = radius + absolute @ (upper / 2 - lower / 2 + TINY)
-        size = size + absolute @ extent
+        radius = radius + sizes @ (upper / 2 - lower / 2 + TINY)
+        size = size + sizes @ extent
         if error is not None:
             radius, size = radius + error @ extent, size + error @ extent
         fan_in += 2 * weights.shape[1]

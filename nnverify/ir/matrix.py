@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nnverify.native.arrays import Floats, Indices, Vector
 
@@ -39,9 +40,6 @@ class Sparse:
     def T(self) -> "Sparse":  # noqa: N802
         order = np.argsort(self.columns, kind="stable")
         return Sparse(self.shape[::-1], self.columns[order], self.rows[order], self.values[order])
-
-    def __abs__(self) -> "Sparse":
-        return entrywise(np.abs, self)
 
     def __mul__(self, factor: float) -> "Sparse":
         return entrywise(lambda values: values * factor, self)
@@ -110,7 +108,7 @@ def row_lengths(matrix: Matrix) -> Indices:
     return np.diff(matrix.starts) if isinstance(matrix, Sparse) else np.count_nonzero(matrix, axis=1)
 
 
-def compact(matrix: Matrix) -> Matrix:
+def compact(matrix: Sparse | NDArray[Any]) -> Matrix:
     """The same map in float64, in whichever form is faster."""
     size = matrix.shape[0] * matrix.shape[1]
     filled = len(matrix.values) if isinstance(matrix, Sparse) else np.count_nonzero(matrix != 0)
@@ -121,6 +119,10 @@ def selection(columns: Indices, width: int, scale: Vector | None = None) -> Matr
     """The map x ↦ scale * x[columns]."""
     values = np.ones(len(columns)) if scale is None else scale
     return compact(Sparse((len(columns), width), np.arange(len(columns)), columns, values))
+
+
+def absolute(matrix: Matrix) -> Any:
+    return entrywise(np.abs, matrix)
 
 
 def magnitude(matrix: Any) -> Any:

@@ -51,9 +51,7 @@ class Affine:
 
         def widened(value: Any, error: Any) -> Any:
             rounding = magnitude(value) * gamma
-            return (rounding if error is None else rounding + magnitude(error) * (1 + gamma)) * (
-                1 + own_gamma(0)
-            )
+            return (rounding if error is None else rounding + magnitude(error) * (1 + gamma)) * (1 + own_gamma(0))
 
         terms = tuple(Term(source, weights, widened(weights, error)) for source, weights, error in self.terms)
         underflow = 2 * self.roundings * precision.underflow * (1 + gamma)  # of each product and each sum
@@ -104,9 +102,7 @@ class Network:
     @property
     def pass_work(self) -> int:
         """Roughly the nanoseconds that NumPy takes for each vector of a batch sent through the network."""
-        return sum(
-            4 * entry_count(m) if isinstance(m, Sparse) else entry_count(m) // 16 for m in self.matrices
-        )
+        return sum(4 * entry_count(m) if isinstance(m, Sparse) else entry_count(m) // 16 for m in self.matrices)
 
 
 def sources(node: Node) -> list[int]:
@@ -117,7 +113,5 @@ def sources(node: Node) -> list[int]:
 
 def rewired(node: Node, renumbered: dict[int, int]) -> Node:
     if isinstance(node, Affine):
-        return replace(
-            node, terms=tuple(term._replace(source=renumbered[term.source]) for term in node.terms)
-        )
+        return replace(node, terms=tuple(term._replace(source=renumbered[term.source]) for term in node.terms))
     return node._replace(source=renumbered[node.source]) if isinstance(node, Relu) else node

@@ -26,9 +26,7 @@ class Options:
         "What a proof covers: exact arithmetic, or float32 execution too.",
         choices=("real", "float32"),
     )
-    workers: int | None = _option(
-        None, "Threads of the search.  [default: all cores]", kind=int, metavar="N", least=1
-    )
+    workers: int | None = _option(None, "Threads of the search.  [default: all cores]", kind=int, metavar="N", least=1)
     seed: int = _option(0, "Seed of all random choices.", kind=int, metavar="N", least=0)
 
     @property

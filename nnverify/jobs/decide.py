@@ -13,6 +13,7 @@ from nnverify.frontend.cases import split_cases
 from nnverify.frontend.onnx_model import read_model
 from nnverify.frontend.vnnlib import read_property
 from nnverify.ir.errors import InputError
+from nnverify.ir.formula import atoms
 from nnverify.ir.interval import Interval
 from nnverify.ir.options import Options
 from nnverify.ir.problem import Problem, Property
@@ -49,7 +50,7 @@ def decide(
     search = Search(ENGINES[name](query, tell), attack, replay, lambda statistics: tell(timed(statistics)))
     outcome = search.run(options.threads, deadline)
     verdict, reason = _conclude(outcome, query, prop)
-    return Result(verdict, reason, outcome.witness, timed(outcome.statistics), engine=name)
+    return Result(verdict, reason, outcome.witness, timed(outcome.statistics), _warnings(prop), name)
 
 
 def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, str]:
@@ -67,12 +68,8 @@ def _may_overflow(query: Query) -> bool:
         return may_overflow(query.exported, ranges, query.precision)
 
     boxes = [query.box(case) for case in range(len(query.cases))]
-    hull = Interval(
-        np.min([box.lower for box in boxes], axis=0), np.max([box.upper for box in boxes], axis=0)
-    )
-    if not overflows(
-        interval_ranges(query.exported, Interval(*map(query.all_inputs, hull)), query.precision)
-    ):
+    hull = Interval(np.min([box.lower for box in boxes], axis=0), np.max([box.upper for box in boxes], axis=0))
+    if not overflows(interval_ranges(query.exported, Interval(*map(query.all_inputs, hull)), query.precision)):
         return False
     return any(overflows(exported_ranges(query, linear_ranges(query.network, box))) for box in boxes)
 
@@ -81,16 +78,16 @@ def _require_bounds(query: Query, prop: Property) -> None:
     for box, _ in query.cases:
         for index in np.flatnonzero(np.isinf(box.lower) | np.isinf(box.upper)):
             sides = " or ".join(side for side in ("lower", "upper") if np.isinf(getattr(box, side)[index]))
-            raise InputError(
-                prop.path, f"X_{index} has no {sides} bound, and the query could not be decided without"
-            )
+            raise InputError(prop.path, f"X_{index} has no {sides} bound, and the query could not be decided without")
+
+
+def _warnings(prop: Property) -> tuple[str, ...]:
+    if any(kind == "Y" for atom in atoms(prop.formula) for (kind, _), _ in atom.form):
+        return ()
+    return (f"{prop.path}: nothing is asserted of any output; is the file complete?",)
 
 
 def _describe_empty_region(prop: Property) -> str:
     empty = np.flatnonzero(prop.box.empty_ranges())
-    cause = (
-        f"X_{empty[0]} runs from {prop.box.lower[empty[0]]} to {prop.box.upper[empty[0]]}"
-        if len(empty)
-        else ""
-    )
-    return f"{prop.path}: the input region is empty ({cause or 'its bounds contradict each other'}), so this proves nothing"
+    cause = f"X_{empty[0]} runs from {prop.box.lower[empty[0]]} to {prop.box.upper[empty[0]]}" if len(empty) else ""
+    return f"{prop.path}: the input region is empty ({cause or 'its bounds conflict'}), so this proves nothing"

@@ -1,12 +1,11 @@
 """The only source of `sat`: a candidate, run in onnxruntime, that meets the original formula exactly."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from nnverify.ir.formula import Atom, reasons
-from nnverify.ir.matrix import Matrix
+from nnverify.ir.matrix import Matrix, absolute
 from nnverify.ir.network import Affine
 from nnverify.ir.problem import Box, Property
 from nnverify.ir.query import Candidate, Query
@@ -14,7 +13,7 @@ from nnverify.ir.result import MetConstraint, Witness
 from nnverify.jobs.runtime import Runtime
 from nnverify.native.arrays import Vector
 
-_REFINEMENTS = 64
+_ATTEMPTS = 64
 
 
 class Replay:
@@ -24,11 +23,11 @@ class Replay:
     def __call__(self, candidate: Candidate) -> Witness | None:
         """Try the candidate, then climb among its neighbours: rounding may have cost it a thin margin."""
         box = self._query.cases[candidate.case].box
-        best, least = self._query.all_inputs(candidate.point), np.inf
-        if not np.isfinite(best).all():
-            return None
-        for change in self._changes(best):
-            point = self._representable(change(best), box)
+        start = best = self._query.all_inputs(candidate.point)
+        least, first_tries = np.inf, [start, *_roundings(start)]
+        for attempt in range(_ATTEMPTS if np.isfinite(start).all() else 0):
+            point = first_tries[attempt] if attempt < len(first_tries) else self._neighbour(best)
+            point = self._representable(point, box)
             outputs = self._runtime.run(point)
             margin = self._margin(candidate.case, point, outputs)
             if not margin > 0 and (witness := self._witness(point, outputs)):
@@ -37,21 +36,14 @@ class Replay:
                 best, least = point, margin
         return None
 
-    def _changes(self, start: Vector) -> Iterator:  # type: ignore[type-arg]
-        yield lambda _: start
-        for bits in (20, 12, 6, 2):  # round numbers, at which arithmetic is often exact
-            grain = np.ldexp(1.0, np.frexp(np.abs(start).max())[1] - bits)
-            yield lambda _, grain=grain: np.round(start / grain) * grain
-        for _ in range(_REFINEMENTS):
-            steps = self._random.normal(size=len(start)) * 2.0 ** self._random.uniform(0, 8)
-            yield lambda best, steps=steps: best + steps * self._spacing(best)
-
     @cached_property
     def _random(self) -> "np.random.Generator":
         return np.random.default_rng(self._seed)
 
-    def _spacing(self, point: Vector) -> Vector:
-        return np.where(self._runtime.is_single, np.spacing(point.astype(np.float32)), np.spacing(point))
+    def _neighbour(self, point: Vector) -> Vector:
+        """From one to a few hundred representable values away."""
+        spacing = np.where(self._runtime.is_single, np.spacing(point.astype(np.float32)), np.spacing(point))
+        return point + spacing * self._random.normal(size=len(point)) * 2.0 ** self._random.uniform(0, 8)
 
     def _representable(self, point: Vector, box: Box) -> Vector:
         """The nearest point of the box in the model's input type; where a range has none, a double in it."""
@@ -63,16 +55,14 @@ class Replay:
         single = np.where(single < lower, np.nextafter(single, np.float32(np.inf)), single)
         single = np.where(single > upper, np.nextafter(single, np.float32(-np.inf)), single)
         bound = np.where(double - lower <= upper - double, lower, upper)
-        return np.where(self._runtime.is_single, np.where(box.admits(single), single, bound), double)
+        return np.where(self._runtime.is_single, np.where(box.admits(single.astype(np.float64)), single, bound), double)
 
     def _margin(self, case: int, inputs: Vector, outputs: Vector) -> float:
         """A guide only: it is rounded, and lowered by as much."""
         conditions, forms = self._query.conditions, self._query.exported.nodes[-1]
         assert isinstance(forms, Affine)
-        terms: list[tuple[Matrix, Vector]] = [
-            (t.weights, outputs if t.source else inputs) for t in forms.terms
-        ]
-        values = sum((m @ v - 2.0**-40 * (abs(m) @ np.abs(v)) for m, v in terms), forms.bias)
+        terms: list[tuple[Matrix, Vector]] = [(t.weights, outputs if t.source else inputs) for t in forms.terms]
+        values = sum((m @ v - 2.0**-40 * (absolute(m) @ np.abs(v)) for m, v in terms), forms.bias)
         return float(conditions.margin(case, conditions.atom_margins(case, values)))
 
     def _witness(self, inputs: Vector, outputs: Vector) -> Witness | None:
@@ -88,10 +78,12 @@ class Replay:
         return Witness(tuple(values["X"]), tuple(values["Y"]), constraints)
 
     def _met(self, inputs: Vector, outputs: Vector) -> list[Atom] | None:
-        if not (
-            np.isfinite(inputs).all()
-            and np.isfinite(outputs).all()
-            and self._property.box.admits(inputs).all()
-        ):
+        if not (np.isfinite(inputs).all() and np.isfinite(outputs).all() and self._property.box.admits(inputs).all()):
             return None
         return reasons(self._property.formula, {"X": inputs.tolist(), "Y": outputs.tolist()})
+
+
+def _roundings(point: Vector) -> list[Vector]:
+    """Ever rounder numbers nearby, at which arithmetic is often exact."""
+    exponent = np.frexp(np.abs(point).max())[1]
+    return [np.ldexp(np.round(np.ldexp(point, bits - exponent)), exponent - bits) for bits in (20, 12, 6, 2)]

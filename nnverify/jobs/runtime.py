@@ -23,9 +23,7 @@ class Runtime:
         self._plain = self._session(onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
         ends = np.cumsum([port.size for port in model.inputs])
         self._slices = [slice(end - port.size, end) for port, end in zip(model.inputs, ends, strict=True)]
-        self.is_single = np.concatenate(
-            [np.full(port.size, port.dtype == "float32") for port in model.inputs]
-        )
+        self.is_single = np.concatenate([np.full(port.size, port.dtype == "float32") for port in model.inputs])
         """Which inputs are float32."""
 
     def run(self, inputs: Vector, optimised: bool = False) -> Vector:
@@ -56,9 +54,7 @@ class Runtime:
             differing = np.flatnonzero(np.isfinite(outputs) & ((outputs < least) | (outputs > most)))
             if len(differing) and not may_overflow(network, ranges, FLOAT32):
                 j = differing[0]
-                cause = (
-                    f"onnxruntime gives {outputs[j]}, where nnverify's reading gives {least[j]} to {most[j]}"
-                )
+                cause = f"onnxruntime gives {outputs[j]}, where nnverify's reading gives {least[j]} to {most[j]}"
                 raise InputError(self._model.path, f"{cause}; please report this model", f"output Y_{j}")
 
     @cached_property

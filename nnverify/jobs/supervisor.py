@@ -70,18 +70,14 @@ class Worker:
                 self._channel.settimeout(left if left < _LONGEST_WAIT else None)
                 message = pickle.load(self._replies)
                 if isinstance(message, Result):
-                    return (
-                        message._replace(reason=out_of_time)
-                        if message.verdict == Verdict.TIMEOUT
-                        else message
-                    )
+                    return message._replace(reason=out_of_time) if message.verdict == Verdict.TIMEOUT else message
                 progress = message if isinstance(message, Statistics) else progress
                 observe(message)
         except TimeoutError:
             pass
         except (EOFError, ConnectionError, pickle.UnpicklingError):
             return Result(Verdict.ERROR, self._describe_death(), statistics=progress)
-        self.stop()
+        self._process.kill()
         return Result(Verdict.TIMEOUT, out_of_time, statistics=progress)
 
     def _describe_death(self) -> str:

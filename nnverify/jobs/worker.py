@@ -55,7 +55,8 @@ def _answer(next_request: Callable[[], Any], tell: Callable[[Event], None]) -> R
         gc.freeze()
         gc.enable()
         with np.errstate(all="ignore"):  # NaN and infinity are handled where they matter
-            return decide(*next_request(), tell=tell)
+            model, prop, options, deadline = next_request()
+            return decide(model, prop, options, deadline, tell)
     except InputError as error:
         return Result(Verdict.ERROR, str(error))
     except MemoryError:
@@ -63,9 +64,7 @@ def _answer(next_request: Callable[[], Any], tell: Callable[[Event], None]) -> R
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{os.path.basename(frame.filename)}, line {frame.lineno}"
-        return Result(
-            Verdict.ERROR, f"internal error, please report it: {type(error).__name__} in {place}: {error}"
-        )
+        return Result(Verdict.ERROR, f"internal error, please report it: {type(error).__name__} in {place}: {error}")
 
 
 if __name__ == "__main__":

@@ -28,9 +28,7 @@ _TABLE = types.float64[:, ::1]
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _define(
-    function: Callable[..., Any], result: Any, parameters: list[Any], emit: Callable[..., Any]
-) -> None:
+def _define(function: Callable[..., Any], result: Any, parameters: list[Any], emit: Callable[..., Any]) -> None:
     """`emit` gets the IR builder and the arguments, floats spread over all lanes and a table as its memory."""
 
     def typer(a: Any, b: Any = None, c: Any = None) -> Any:
@@ -72,9 +70,7 @@ def _is_zero(builder: Any, value: Any) -> Any:
 
 def _absolute(builder: Any, value: Any) -> Any:
     bits = ir.VectorType(ir.IntType(64), lanes.WIDTH)
-    return builder.bitcast(
-        builder.and_(builder.bitcast(value, bits), bits([2**63 - 1] * lanes.WIDTH)), _VECTOR
-    )
+    return builder.bitcast(builder.and_(builder.bitcast(value, bits), bits([2**63 - 1] * lanes.WIDTH)), _VECTOR)
 
 
 def register() -> None:
@@ -83,9 +79,7 @@ def register() -> None:
     _define(lanes.only, _LANES, [types.Integer, types.float64], _only)
     _define(lanes.load, _LANES, row, lambda b, table, i: b.load(b.gep(table, [i]), align=8))
     _define(lanes.store, types.none, [*row, _LANES], lambda b, t, i, x: b.store(x, b.gep(t, [i]), align=8))
-    _define(
-        lanes.positive_part, _LANES, [_LANES], lambda b, x: b.select(b.fcmp_ordered("<", x, _ZERO), _ZERO, x)
-    )
+    _define(lanes.positive_part, _LANES, [_LANES], lambda b, x: b.select(b.fcmp_ordered("<", x, _ZERO), _ZERO, x))
     _define(lanes.is_zero, types.boolean, [_LANES], _is_zero)
     _define(abs, _LANES, [_LANES], _absolute)
     for pair in ([_LANES, _LANES], [_LANES, types.float64], [types.float64, _LANES]):

@@ -63,7 +63,5 @@ def _total(parts: list[tuple[Any, Any]]) -> tuple[Any, Any]:
         return parts[0]
     gamma = own_gamma(2 * len(parts))
     values = [value for value, _ in parts]
-    errors = [magnitude(value) * gamma for value in values] + [
-        error for _, error in parts if error is not None
-    ]
+    errors = [magnitude(value) * gamma for value in values] + [error for _, error in parts if error is not None]
     return sum(values[1:], values[0]), sum(errors[1:], errors[0]) * (1 + gamma)

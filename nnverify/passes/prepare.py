@@ -25,9 +25,7 @@ def prepare(problem: Problem, precision: Precision) -> Query:
     lower = np.min([case.box.lower for case in cases], axis=0)
     is_fixed = lower == np.max([case.box.upper for case in cases], axis=0)
     free = np.flatnonzero(~is_fixed)
-    folded = (
-        _after(_embedding(free, np.where(is_fixed, lower, 0.0), 0), exported) if is_fixed.any() else exported
-    )
+    folded = _after(_embedding(free, np.where(is_fixed, lower, 0.0), 0), exported) if is_fixed.any() else exported
     return Query(cases, conditions, precision, model, exported, fuse(folded, precision), free)
 
 
@@ -53,8 +51,7 @@ def _continued_to(forms: list[Form], network: Network) -> Network:
             weights = np.array(exact, np.float64)
             error = (2 * UNIT * np.abs(weights) + TINY) * [float(weight) != weight for weight in exact]
             matrices: list[Matrix] = [
-                compact(Sparse(shape, np.array(rows), np.array(columns), values))
-                for values in (weights, error)
+                compact(Sparse(shape, np.array(rows), np.array(columns), values)) for values in (weights, error)
             ]
             terms.append(Term(source, matrices[0], matrices[1] if error.any() else None))
     nodes = [*network.nodes, Affine.exact(terms, np.zeros(len(forms)))]

@@ -40,8 +40,6 @@ class Progress:
         from rich.text import Text
 
         if not self._live:
-            self._live = Live(
-                console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False
-            )
+            self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()
         self._live.update(Text(line, no_wrap=True, overflow="ellipsis"), refresh=True)

@@ -35,9 +35,7 @@ def progress_text(statistics: Statistics) -> str:
 def json_text(result: Result, options: Options, files: dict[str, str], seconds: float) -> str:
     witness: dict[str, Any] | None = None
     if result.witness:
-        witness = result.witness._asdict() | {
-            "constraints": [met._asdict() for met in result.witness.constraints]
-        }
+        witness = result.witness._asdict() | {"constraints": [met._asdict() for met in result.witness.constraints]}
     document = {
         "format": JSON_FORMAT,
         "nnverify": __version__,

@@ -34,8 +34,7 @@ class Frontier:
 
     def select(self, most: int) -> list[Subproblem]:
         return [
-            self._stack.pop() if self._stack else heapq.heappop(self._queue)[-1]
-            for _ in range(min(most, len(self)))
+            self._stack.pop() if self._stack else heapq.heappop(self._queue)[-1] for _ in range(min(most, len(self)))
         ]
 
     def worst(self, most: int) -> list[Subproblem]:

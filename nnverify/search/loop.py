@@ -19,7 +19,6 @@ from nnverify.search.subproblem import Engine, Expansion, Subproblem, Undecided
 # Budgets are in steps of work, each about a nanosecond. They grow with the work done so far.
 _LEAST_BUDGET, _GREATEST_BUDGET = 2_000_000, 100_000_000
 _ATTACK_SHARE = 0.1
-_MAX_UNDECIDED = 200  # by then a proof is long out of reach, and a witness unlikely
 _REPORT_SECONDS = 0.05
 
 
@@ -61,8 +60,7 @@ class Search:
         return Outcome(self._verdict(), self._statistics(), self._witness, next(iter(self._undecided), None))
 
     def _is_worth_going_on(self) -> bool:
-        is_open = bool(self._frontier or self._running)
-        return is_open and not self._witness and len(self._undecided) < _MAX_UNDECIDED
+        return bool(self._frontier or self._running) and not self._witness
 
     def _verdict(self) -> Verdict:
         if self._witness:
@@ -92,9 +90,7 @@ class Search:
 
     def _await_expansion(self, deadline: float) -> None:
         try:
-            thread, expansion = self._finished.get(
-                timeout=min(max(deadline - time.monotonic(), 0), _REPORT_SECONDS)
-            )
+            thread, expansion = self._finished.get(timeout=min(max(deadline - time.monotonic(), 0), _REPORT_SECONDS))
         except Empty:
             return
         if isinstance(expansion, BaseException):

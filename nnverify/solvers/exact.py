@@ -7,7 +7,7 @@ import numpy as np
 
 from nnverify.ir.formula import Formula, Linear, Variable, all_of, any_of, at_most, atoms, substituted
 from nnverify.ir.interval import Interval
-from nnverify.ir.matrix import entry_count, sparse
+from nnverify.ir.matrix import absolute, entry_count, sparse
 from nnverify.ir.network import Affine, Network, Relu
 from nnverify.ir.problem import Box
 from nnverify.ir.query import Query
@@ -78,15 +78,11 @@ def solve_exactly(query: Query, case: int, box: Interval, phases: dict[str, Inte
 
     closed = np.zeros(len(box.lower), bool)
     region = case_box & Box(box.lower, box.upper, closed, closed)
-    point = RationalSolver(_BUDGET).solve(
-        all_of([substituted(all_of([*region.atoms(), formula]), meaning), *relus])
-    )
+    point = RationalSolver(_BUDGET).solve(all_of([substituted(all_of([*region.atoms(), formula]), meaning), *relus]))
     if point is None:
         return None
     largest = Fraction(np.finfo(np.float64).max)
-    found = [
-        float(max(-largest, min(point.get(("X", i), Fraction(0)), largest))) for i in range(len(box.lower))
-    ]
+    found = [float(max(-largest, min(point.get(("X", i), Fraction(0)), largest))) for i in range(len(box.lower))]
     return np.clip(found, box.lower, box.upper)
 
 
@@ -102,7 +98,7 @@ def _unstable_rows(network: Network, phases: dict[str, Interval], formula: Formu
             needed[node.source] |= is_live
         elif isinstance(node, Affine):
             for term in node.terms:
-                needed[term.source] |= (1.0 * needed[index]) @ abs(term.weights) > 0
+                needed[term.source] |= (1.0 * needed[index]) @ absolute(term.weights) > 0
     return rows
 
 

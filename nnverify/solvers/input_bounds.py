@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from nnverify.ir.formula import Atom, Formula, all_of, atoms
+from nnverify.ir.formula import Atom, Formula, all_of, any_of, atoms
+from nnverify.ir.matrix import absolute
 from nnverify.ir.network import Affine
 from nnverify.ir.problem import Case
 from nnverify.ir.query import Query
@@ -29,15 +30,18 @@ def _influential(query: Query) -> np.ndarray:
     for node in query.network.nodes:
         for source, weights, error in node.terms if isinstance(node, Affine) else ():
             for matrix in (weights, error) if source == 0 else ():
-                reach += 0 if matrix is None else np.ones(node.size) @ abs(matrix)
+                reach += 0 if matrix is None else np.ones(node.size) @ absolute(matrix)
     return reach != 0
 
 
 def _bounded(case: Case, ignored: list[int], solver: RationalSolver) -> Case:
-    box = case.box._make(part.copy() for part in case.box)
+    box = case.box._replace(lower=case.box.lower.copy(), upper=case.box.upper.copy())
     constrained = {index for atom in atoms(case.formula) for (kind, index), _ in atom.form if kind == "X"}
     relevant = [atom for atom in box.atoms() if atom.form[0][0][1] in constrained]
     constraints = all_of([*relevant, case.formula])  # with the outputs as free variables
+    with suppress(OutOfBudgetError):
+        if solver.solve(constraints) is None:
+            case, constrained, ignored = Case(box, any_of([])), set(), list(range(len(box.lower)))
     for index in np.flatnonzero(np.isinf(box.lower) | np.isinf(box.upper)).tolist():
         if index in constrained:
             with suppress(OutOfBudgetError):

@@ -66,7 +66,7 @@ class RationalSolver:
                 self._pivot(rows, basic, nonbasic, row, column)
                 definitions[variable] = row
         # Bland's rule: always the lowest-numbered slack, so that it cannot cycle.
-        while violated := [r for r, name in enumerate(basic) if name >= 0 and rows[r][:2] < [0, 0]]:
+        while violated := [r for r, name in enumerate(basic) if name >= 0 and (rows[r][0] or rows[r][1]) < 0]:
             row = min(violated, key=basic.__getitem__)
             raising = [column for column, weight in enumerate(rows[row][2:]) if weight > 0]
             if not raising:

@@ -16,7 +16,6 @@ from nnverify.bounds.backward import (
     descend,
 )
 from nnverify.bounds.planes import Minimax, clip, combine, lower_bound, minimax
-from nnverify.bounds.relaxation import pass_gamma
 from nnverify.bounds.system import System, evaluate
 from nnverify.bounds.tighten import is_unstable, relax
 from nnverify.ir.query import Conditions
@@ -82,7 +81,7 @@ def bound_clause(
 ) -> None:
     """Every solution has Σ γ·(form − limit) ≤ 0 for all weights γ ≥ 0, so a plane below any such sum cuts."""
     for neuron in range(system.inputs, system.first_form):
-        relax(state, lower, upper, neuron, pass_gamma(system.size))
+        relax(state, lower, upper, neuron, system.gamma)
     for first in range(0, atoms, lanes.WIDTH):
         for atom in range(atoms):
             lanes.store(bundle.mixtures, atom, lanes.only(atom - first, 1.0))
@@ -114,9 +113,7 @@ def bound_clause(
 
 
 @compiled
-def _aim_slopes(
-    system: System, state: Backward, lower: Vector, upper: Vector, point: Vector, values: Table
-) -> None:
+def _aim_slopes(system: System, state: Backward, lower: Vector, upper: Vector, point: Vector, values: Table) -> None:
     """Give each unstable neuron the lower line that is exact at the point."""
     for i in range(system.inputs):
         lanes.store(values, i, lanes.filled(point[i]))
@@ -141,7 +138,7 @@ def _bound_mixtures(
 ) -> None:
     """One backward pass, whose first lanes become planes."""
     begin(system, state)
-    totals, gamma = state.totals, pass_gamma(system.size + atoms)
+    totals, gamma = state.totals, system.gamma
     for atom in range(atoms):
         weight, limit = lanes.load(bundle.mixtures, atom), conditions.limits[first_atom + atom]
         if not lanes.is_zero(weight):
@@ -175,9 +172,7 @@ def _mix_around_weights(bundle: Bundle, atoms: int) -> None:
             step /= 2
         share = step if lane > 0 else 0.0
         for atom in range(atoms):
-            bundle.mixtures[atom, lane] = (1 - share) * bundle.weights[atom] + (
-                share if atom == target else 0.0
-            )
+            bundle.mixtures[atom, lane] = (1 - share) * bundle.weights[atom] + (share if atom == target else 0.0)
 
 
 @compiled

@@ -10,19 +10,21 @@ from nnverify.bounds.linear import linear_ranges
 from nnverify.bounds.system import RowErrors, System, system_of
 from nnverify.engines.input_bab import workspace as ws
 from nnverify.engines.input_bab.kernel import explore
-from nnverify.engines.settle import settle
+from nnverify.engines.settle import settle, too_close
 from nnverify.ir.interval import Interval
+from nnverify.ir.matrix import entry_count
 from nnverify.ir.network import Affine
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.rounding import REAL
 from nnverify.native.kernel import Kernel
-from nnverify.search.subproblem import Expansion, Subproblem, Undecided
+from nnverify.search.subproblem import Expansion, Subproblem
 
 KERNEL = Kernel(explore)
 
-_MAX_ROOTS = 8  # cases to bound in NumPy; the kernel is faster on many
-_MAX_ROOT_WORK_PER_WEIGHT = 1  # and on a network that is mostly sparse
+_MAX_NUMPY_ROOTS = 8
 _SETTLE_WORK = 5_000_000
+# Once this many candidates have shown that there will be no proof, a failed one is no longer pursued.
+_MAX_LOST_CAUSES = 200
 
 # A subproblem's state is its misses and its status, then its neurons' lower and upper bounds if it has any.
 _MISSES, _STATUS, _BOUNDS = 0, 1, 2
@@ -34,23 +36,20 @@ class InputBab:
     def __init__(self, query: Query, notify: Callable[[str], None]) -> None:
         self._query, self._notify = query, notify
         self._idle_spaces: list[ws.Workspace] = []
+        self._lost_causes = 0
 
     def start(self) -> Expansion:
         query = self._query
-        entries = sum(
-            np.count_nonzero(m) if isinstance(m, np.ndarray) else len(m.values)
-            for m in query.network.matrices
-        )
-        use_numpy = (
-            len(query.cases) <= _MAX_ROOTS and query.network.pass_work <= _MAX_ROOT_WORK_PER_WEIGHT * entries
-        )
+        # NumPy needs nothing loaded and has BLAS, but the kernel is faster on many boxes or sparse weights.
+        is_dense = query.network.pass_work <= sum(map(entry_count, query.network.matrices))
+        use_numpy = is_dense and len(query.cases) <= _MAX_NUMPY_ROOTS
         roots = (self._root(case, use_numpy) for case in range(len(query.cases)))
         return Expansion(open=[root for root in roots if root], nodes=len(query.cases) if use_numpy else 0)
 
     def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
         for position, subproblem in enumerate(subproblems):
-            if subproblem.state[_STATUS] in (ws.TIED, ws.HOPELESS) or not np.isfinite(subproblem.box).all():
-                expansion = self._settle(subproblem)
+            if subproblem.state[_STATUS] != ws.PLAIN or not np.isfinite(subproblem.box).all():
+                expansion = self._follow_up(subproblem)
                 others = [*subproblems[:position], *subproblems[position + 1 :]]
                 return expansion._replace(open=[*expansion.open, *others])
         return self._explore(subproblems, budget)
@@ -61,37 +60,37 @@ class InputBab:
             ranges = linear_ranges(query.network, query.box(case))
             if query.conditions.refuted(case, ranges[-1].lower):
                 return None
-            bound = float(
-                query.conditions.margin(case, query.conditions.atom_margins(case, ranges[-1].lower))
-            )
-            rows = [
-                ends
-                for ends, node in zip(ranges, query.network.nodes, strict=True)
-                if isinstance(node, Affine)
-            ]
+            bound = float(query.conditions.margin(case, query.conditions.atom_margins(case, ranges[-1].lower)))
+            rows = [ends for ends, node in zip(ranges, query.network.nodes, strict=True) if isinstance(node, Affine)]
             state += [ends.lower for ends in rows] + [ends.upper for ends in rows]
         return Subproblem(case, query.box(case), bound, 1 / len(query.cases), np.concatenate(state))
 
-    def _settle(self, subproblem: Subproblem) -> Expansion:
-        expansion = settle(self._query, subproblem)._replace(nodes=1, work=_SETTLE_WORK)
-        if not expansion.open:
-            return expansion
-        if subproblem.state[_STATUS] == ws.TIED:
-            state = subproblem.state.copy()
-            state[_STATUS] = ws.SUSPECT
-            return expansion._replace(open=[subproblem._replace(state=state)])
-        slack = "rounding error" if self._query.precision == REAL else "float32 rounding error"
-        reason = (
-            f"some inputs violate the property or come within {slack} of it, but none does so in onnxruntime"
-        )
-        return expansion._replace(open=[], undecided=[Undecided(subproblem, reason)])
+    def _follow_up(self, subproblem: Subproblem) -> Expansion:
+        """For a subproblem that is unbounded, or whose candidate was no witness."""
+        status, settled = subproblem.state[_STATUS], Expansion(open=[subproblem])
+        if status != ws.SUSPECT and self._lost_causes < _MAX_LOST_CAUSES:
+            settled = settle(self._query, subproblem)._replace(nodes=1, work=_SETTLE_WORK)
+            self._lost_causes += len(settled.candidates)
+        if not settled.open:
+            return settled
+        if status in (ws.PLAIN, ws.HOPELESS) or self._lost_causes >= _MAX_LOST_CAUSES:
+            return settled._replace(open=[], undecided=[too_close(self._query, subproblem)])
+        children = self._explore([subproblem], 0)
+        return children._replace(candidates=[*settled.candidates, *children.candidates], work=_SETTLE_WORK)
+
+    def _is_lost_cause(self, status: float, candidate: Candidate) -> bool:
+        """Whether no box around the point, however small, could be proved."""
+        if status == ws.SUSPECT or self._query.precision == REAL:
+            return status == ws.SUSPECT
+        ranges = linear_ranges(self._query.network, Interval(candidate.point, candidate.point))
+        return not self._query.conditions.refuted(candidate.case, ranges[-1].lower)
 
     @cached_property
     def _system(self) -> tuple[System, RowErrors]:
         KERNEL.prepare()
         if not KERNEL.is_native:
             self._notify(KERNEL.slowness)
-        return system_of(self._query.network)
+        return system_of(self._query.network, int(np.diff(self._query.conditions.atom_starts).max()))
 
     def _explore(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
         system, errors = self._system
@@ -107,9 +106,8 @@ class InputBab:
         left = [self._take(pool, slot) for slot in range(pool.counts[ws.COUNT])]
         finder = pool.counts[ws.FINDER]
         candidates = [Candidate(left[finder].case, space.candidate.copy())] if finder >= 0 else []
-        expansion = Expansion(
-            left, candidates, [], int(pool.counts[ws.NODES]), int(space.backward.counts[WORK])
-        )
+        expansion = Expansion(left, candidates, [], int(pool.counts[ws.NODES]), int(space.backward.counts[WORK]))
+        self._lost_causes += sum(self._is_lost_cause(pool.notes[finder, ws.STATUS], found) for found in candidates)
         self._idle_spaces.append(space)
         return expansion
 
@@ -122,9 +120,7 @@ class InputBab:
         )
         case, box = int(notes[ws.CASE]), Interval(lower[:inputs].copy(), upper[:inputs].copy())
         whole = self._query.box(case)
-        share = np.prod(
-            (box.upper - box.lower) / (whole.upper - whole.lower), where=whole.lower < whole.upper
-        )
+        share = np.prod((box.upper - box.lower) / (whole.upper - whole.lower), where=whole.lower < whole.upper)
         state = np.concatenate([notes[[ws.MISSES, ws.STATUS]], lower[inputs:], upper[inputs:]])
         return Subproblem(case, box, float(notes[ws.BOUND]), float(share) / len(self._query.cases), state)
 

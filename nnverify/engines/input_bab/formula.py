@@ -31,16 +31,14 @@ def close_refuted(conditions: Conditions, case: int, margins: Vector, closed: Fl
 
 @compiled
 def fold_boxes(conditions: Conditions, case: int, closed: Flags, findings: Findings) -> bool:
-    """A conjunction's box is the intersection of its parts', a disjunction's their hull. False if the root's is empty."""
+    """A conjunction intersects its parts' boxes, and a disjunction takes their hull. False if the root's is empty."""
     first, end = conditions.case_starts[case], conditions.case_starts[case + 1]
     lower, upper = findings.lower, findings.upper
     for node in range(end - first):
         kind = conditions.kinds[first + node]
         if kind != CLAUSE:
             for i in range(lower.shape[1]):
-                lower[node, i], upper[node, i] = (
-                    (-math.inf, math.inf) if kind == ALL else (math.inf, -math.inf)
-                )
+                lower[node, i], upper[node, i] = (-math.inf, math.inf) if kind == ALL else (math.inf, -math.inf)
     for node in range(end - first - 1, 0, -1):
         parent = conditions.parents[first + node]
         for i in range(0 if closed[node] else lower.shape[1]):

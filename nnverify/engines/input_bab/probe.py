@@ -39,9 +39,7 @@ def probe(
         point[i] = values[i, best]
     for node in range(end - first):
         is_open_clause = conditions.kinds[first + node] == CLAUSE and not closed[node]
-        margins[node] = (
-            _clause_margin(system, conditions, first + node, values, best) if is_open_clause else math.inf
-        )
+        margins[node] = _clause_margin(system, conditions, first + node, values, best) if is_open_clause else math.inf
     fold_margins(conditions, case, margins, deciding)
     return margins[0]
 
@@ -52,7 +50,7 @@ def _spread_points(inputs: int, lower: Vector, upper: Vector, point: Vector, val
     for i in range(inputs):
         start, centre = min(max(point[i], lower[i]), upper[i]), lower[i] / 2 + upper[i] / 2
         for lane in range(lanes.WIDTH):
-            share = lane / 3 if lane < 4 else float((((lane * 0x9E3779B1) >> (8 + i % 24)) & 1))
+            share = lane / 3 if lane < 4 else float(((lane * 0x9E3779B1) >> (8 + i % 24)) & 1)
             values[i, lane] = start + share * (centre - start)
 
 
@@ -60,7 +58,5 @@ def _spread_points(inputs: int, lower: Vector, upper: Vector, point: Vector, val
 def _clause_margin(system: System, conditions: Conditions, node: int, values: Table, lane: int) -> float:
     margin = -math.inf
     for atom in range(conditions.atom_starts[node], conditions.atom_starts[node + 1]):
-        margin = max(
-            margin, values[system.first_form + conditions.forms[atom], lane] - conditions.limits[atom]
-        )
+        margin = max(margin, values[system.first_form + conditions.forms[atom], lane] - conditions.limits[atom])
     return margin

@@ -121,9 +121,7 @@ def _sum(graph: Graph, values: Sequence[Value], signs: Sequence[float], rounding
 
 def _scaled(graph: Graph, value: Value, factor: Factor, roundings: int) -> Tensor:
     shape = np.broadcast_shapes(value.shape, factor.value.shape)
-    return graph.affine(
-        [graph.term(graph.tensor(value), shape, factor)], np.zeros(shape), roundings, value.dtype
-    )
+    return graph.affine([graph.term(graph.tensor(value), shape, factor)], np.zeros(shape), roundings, value.dtype)
 
 
 def _split_product(graph: Graph, left: Value, right: Value) -> tuple[Value, Factor, bool]:
