@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 import time
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
+from functools import cache
 
 from nnverify.jobs.supervisor import Worker
 
@@ -21,14 +22,17 @@ def _interrupt(number: int, _: object) -> None:
 
 def _run() -> int:
     started = time.monotonic() - time.process_time()  # so far the process has only computed
-    # The worker loads its libraries on one core while this process loads Click on another.
-    with Worker() if "run" in sys.argv[1:3] else nullcontext() as worker:
+    with ExitStack() as cleanup:
+        start_worker = cache(lambda: cleanup.enter_context(Worker()))
+        if sys.argv[1:2] == ["run"]:
+            start_worker()  # it loads its libraries on one core while this process loads Click on another
         import click
 
-        from nnverify.cli.commands import Launch, cli
+        from nnverify.cli.commands import cli
+        from nnverify.cli.launch import Launch
 
         try:
-            return cli(prog_name="nnverify", obj=worker and Launch(started, worker), standalone_mode=False)
+            return cli(prog_name="nnverify", obj=Launch(started, start_worker), standalone_mode=False)
         except click.ClickException as error:
             error.show()
             return _ERROR

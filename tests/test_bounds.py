@@ -19,6 +19,7 @@ from nnverify.bounds.tighten import tighten
 from nnverify.engines.input_bab import InputBab
 from nnverify.ir.matrix import dense, sparse
 from nnverify.ir.network import Affine
+from nnverify.ir.options import Options
 from nnverify.ir.rounding import FLOAT32, REAL
 from nnverify.passes.prepare import prepare
 
@@ -123,7 +124,7 @@ def test_compiled_search_keeps_every_counterexample_and_true_bounds(seed, scale)
     values = np.hstack(forward(layers, points))
     limit = float(np.quantile(values[:, -1], 0.01))
     query = prepare(load(mlp(layers), property_text(4, 1, [(-scale, scale)] * 4, f"(<= Y_0 {limit!r})")), REAL)
-    engine = InputBab(query, print)
+    engine = InputBab(query, Options(), print)
     with np.errstate(all="ignore"):
         left = list(engine.start().open)
         for _ in range(20):  # candidates are ignored, so that the search goes on around them

@@ -1,92 +1,23 @@
-"""The commands. Each returns its exit status."""
+"""The commands. Each has a module of its name, imported only when needed, and returns its exit status."""
 
-import sys
-import time
-from contextlib import suppress
-from typing import Any, NamedTuple
+import importlib
 
 import click
 
 from nnverify import __version__
-from nnverify.cli.options import verification_options
-from nnverify.ir.errors import InputError
-from nnverify.ir.options import Options
-from nnverify.ir.result import Result, Verdict
-from nnverify.jobs.supervisor import Worker
-from nnverify.report.progress import Progress
-from nnverify.report.result_file import clear_result, discard_result, result_text, write_result
-from nnverify.report.summary import explanation, json_text
 
-STATUS = {Verdict.UNSAT: 0, Verdict.SAT: 1, Verdict.ERROR: 2, Verdict.TIMEOUT: 3, Verdict.UNKNOWN: 3}
+_COMMANDS = ["run", "warmup"]
 
 
-class Launch(NamedTuple):
-    """What the entry point has set going before the command line is read."""
+class _Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return _COMMANDS
 
-    started: float
-    worker: Worker
-
-
-class _ResultCommand(click.Command):
-    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
-        """A stale result must not outlive even a mistyped command."""
-        try:
-            return super().parse_args(context, list(arguments))
-        except click.UsageError:
-            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
-            super().parse_args(lenient, arguments)
-            with suppress(InputError):
-                discard_result(lenient.params.get("result_path") or "")
-            raise
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        return getattr(importlib.import_module(f"nnverify.cli.{name}"), name) if name in _COMMANDS else None
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, message="%(version)s")
 def cli() -> None:
     """Prove that no input of a neural network violates a property, or find one that does."""
-
-
-@cli.command(cls=_ResultCommand)
-@click.argument("model")
-@click.argument("prop", metavar="PROPERTY")
-@click.option("--result", "result_path", metavar="FILE", help="Write the answer to this file too.")
-@verification_options
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document, with statistics, as the answer.")
-@click.pass_obj
-def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_json: bool, **settings: Any) -> int:
-    """Verify an ONNX MODEL against a VNN-LIB PROPERTY. Both may be gzipped.
-
-    \b
-    unsat             status 0   no input violates the property
-    sat               status 1   the input that follows does
-    error             status 2   the cause is on stderr
-    timeout, unknown  status 3   not decided
-    """
-    options = Options(**settings)
-    try:
-        if result_path is not None:
-            clear_result(result_path, [model, prop])
-        with Progress(launch.started) as progress:
-            result = launch.worker.verify(model, prop, options, launch.started, progress)
-        if result_path is not None:
-            write_result(result_path, result)
-    except InputError as error:
-        result = Result(Verdict.ERROR, str(error))
-    seconds, files = time.monotonic() - launch.started, {"model": model, "property": prop}
-    with suppress(BrokenPipeError):  # a reader that has seen enough does not change the answer
-        click.echo(json_text(result, options, files, seconds) if as_json else result_text(result), nl=False)
-    with suppress(BrokenPipeError):
-        print(*explanation(result, options, seconds), sep="\n", file=sys.stderr)
-    return STATUS[result.verdict]
-
-
-@cli.command()
-def warmup() -> int:
-    """Compile the search kernel now, so that no timed run has to."""
-    from nnverify.jobs.warmup import warm_up
-
-    if path := warm_up():
-        click.echo(f"The search kernel is compiled: {path}")
-        return 0
-    click.echo("error: there is no writable cache; set NNVERIFY_CACHE to a folder", err=True)
-    return STATUS[Verdict.ERROR]

@@ -1,14 +1,18 @@
 """A module for each method, and the choice among them."""
 
+import importlib
 from collections.abc import Callable
 
-from nnverify.engines.input_bab import InputBab
+from nnverify.ir.options import Options
 from nnverify.ir.query import Query
+from nnverify.ir.result import Event
 from nnverify.search.subproblem import Engine
 
-ENGINES: dict[str, Callable[[Query, Callable[[str], None]], Engine]] = {"input-bab": InputBab}
-"""Each is made from a query, and a function that tells the user something."""
+
+def choose_engine(options: Options) -> str:
+    return "input-bab" if options.engine == "auto" else options.engine
 
 
-def choose_engine(name: str) -> str:
-    return "input-bab" if name == "auto" else name
+def make_engine(name: str, query: Query, options: Options, tell: Callable[[Event], None]) -> Engine:
+    """An engine's module is imported only when it is chosen, and has `make`, with these last three parameters."""
+    return importlib.import_module(f"nnverify.engines.{name.replace('-', '_')}").make(query, options, tell)

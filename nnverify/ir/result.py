@@ -42,7 +42,14 @@ class Result(NamedTuple):
     statistics: Statistics = Statistics()
     warnings: tuple[str, ...] = ()
     engine: str | None = None
+    trusts: str = ""  # what an unsat takes on trust, if anything
 
 
-Event = Statistics | str
-"""What a verification tells while it runs: its progress, or a note for the user."""
+class Step(NamedTuple):
+    """A line of the trace."""
+
+    text: str
+
+
+Event = Statistics | Step | str
+"""What a verification tells while it runs: its progress, a step, or a note for the user."""

@@ -8,7 +8,7 @@ import numpy as np
 from nnverify.attack.gradient import Attack
 from nnverify.bounds.interval import interval_ranges, may_overflow
 from nnverify.bounds.linear import exported_ranges, linear_ranges
-from nnverify.engines import ENGINES, choose_engine
+from nnverify.engines import choose_engine, make_engine
 from nnverify.frontend.cases import split_cases
 from nnverify.frontend.onnx_model import read_model
 from nnverify.frontend.vnnlib import read_property
@@ -44,13 +44,14 @@ def decide(
         return statistics._replace(load_seconds=loaded - began, solve_seconds=time.monotonic() - loaded)
 
     query = bound_inputs(prepare(problem, FLOAT32 if options.arithmetic == "float32" else REAL))
-    name = choose_engine(options.engine)
+    name = choose_engine(options)
+    engine = make_engine(name, query, options, tell)
     attack = Attack(query, options.seed) if options.attack else None
     replay = Replay(runtime, prop, query, options.seed)
-    search = Search(ENGINES[name](query, tell), attack, replay, lambda statistics: tell(timed(statistics)))
+    search = Search(engine, attack, replay, lambda statistics: tell(timed(statistics)))
     outcome = search.run(options.threads, deadline)
     verdict, reason = _conclude(outcome, query, prop)
-    return Result(verdict, reason, outcome.witness, timed(outcome.statistics), _warnings(prop), name)
+    return Result(verdict, reason, outcome.witness, timed(outcome.statistics), _warnings(prop), name, engine.trusts)
 
 
 def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, str]:

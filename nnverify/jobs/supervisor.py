@@ -13,12 +13,9 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Any
 
-from nnverify.ir.result import Event, Result, Statistics, Verdict
-
-if TYPE_CHECKING:
-    from nnverify.ir.options import Options
+from nnverify.ir.result import Result, Statistics, Verdict
 
 _WRAP_UP_SECONDS = 0.05  # kept back from the limit, to write the answer in
 _LONGEST_WAIT = 1e6
@@ -57,15 +54,23 @@ class Worker:
         self._replies.close()
         self._channel.close()
 
-    def verify(
-        self, model: str, prop: str, options: "Options", started: float, observe: Callable[[Event], None]
+    def call(
+        self,
+        job: str,
+        arguments: tuple[Any, ...],
+        timeout: float | None,
+        started: float,
+        observe: Callable[[Any], None],
     ) -> Result:
-        """`started` is when the time limit began, on the monotonic clock."""
-        limit = math.inf if options.timeout is None else options.timeout
+        """Run `nnverify.jobs.JOB.JOB(*arguments, deadline, tell)`, whose `tell` reaches `observe`.
+
+        `started` is when the time limit began, on the monotonic clock.
+        """
+        limit = math.inf if timeout is None else timeout
         deadline, progress = started + limit - min(_WRAP_UP_SECONDS, limit / 10), Statistics()
         out_of_time = f"the time limit of {limit:g} s ran out"
         try:
-            self._channel.sendall(pickle.dumps((model, prop, options, deadline - _WRAP_UP_SECONDS / 2)))
+            self._channel.sendall(pickle.dumps((job, *arguments, deadline - _WRAP_UP_SECONDS / 2)))
             while (left := deadline - time.monotonic()) > 0:
                 self._channel.settimeout(left if left < _LONGEST_WAIT else None)
                 message = pickle.load(self._replies)

@@ -1,6 +1,7 @@
 """`python -m nnverify.jobs.worker`: answers requests on the socket that is its stdout. See `supervisor`."""
 
 import gc
+import importlib
 import os
 import pickle
 import sys
@@ -50,13 +51,12 @@ def _answer(next_request: Callable[[], Any], tell: Callable[[Event], None]) -> R
         gc.disable()
         import numpy as np
 
-        from nnverify.jobs.decide import decide
-
+        importlib.import_module("nnverify.jobs.decide")
         gc.freeze()
         gc.enable()
         with np.errstate(all="ignore"):  # NaN and infinity are handled where they matter
-            model, prop, options, deadline = next_request()
-            return decide(model, prop, options, deadline, tell)
+            job, *arguments = next_request()
+            return getattr(importlib.import_module(f"nnverify.jobs.{job}"), job)(*arguments, tell)
     except InputError as error:
         return Result(Verdict.ERROR, str(error))
     except MemoryError:

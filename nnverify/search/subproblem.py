@@ -39,6 +39,7 @@ class Engine(Protocol):
     """Work is counted in steps of about a nanosecond, not timed, so that one thread searches reproducibly."""
 
     batch_size: int
+    trusts: str  # what its proofs so far take on trust, if anything
 
     def start(self) -> Expansion:
         """Try the whole query cheaply, and return what is left of it."""

@@ -12,4 +12,6 @@ After: Bunel et al., NeurIPS 2018 (BaB). It bounds by linear bounds in place of 
 
 from nnverify.engines.input_bab.engine import KERNEL, InputBab
 
-__all__ = ["KERNEL", "InputBab"]
+make = InputBab
+
+__all__ = ["KERNEL", "InputBab", "make"]

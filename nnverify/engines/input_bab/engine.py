@@ -14,7 +14,9 @@ from nnverify.engines.settle import settle, too_close
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import entry_count
 from nnverify.ir.network import Affine
+from nnverify.ir.options import Options
 from nnverify.ir.query import Candidate, Query
+from nnverify.ir.result import Event
 from nnverify.ir.rounding import REAL
 from nnverify.native.kernel import Kernel
 from nnverify.search.subproblem import Expansion, Subproblem
@@ -32,9 +34,10 @@ _MISSES, _STATUS, _BOUNDS = 0, 1, 2
 
 class InputBab:
     batch_size = ws.MAX_BATCH
+    trusts = ""
 
-    def __init__(self, query: Query, notify: Callable[[str], None]) -> None:
-        self._query, self._notify = query, notify
+    def __init__(self, query: Query, options: Options, tell: Callable[[Event], None]) -> None:
+        self._query, self._tell = query, tell
         self._idle_spaces: list[ws.Workspace] = []
         self._lost_causes = 0
 
@@ -89,7 +92,7 @@ class InputBab:
     def _system(self) -> tuple[System, RowErrors]:
         KERNEL.prepare()
         if not KERNEL.is_native:
-            self._notify(KERNEL.slowness)
+            self._tell(KERNEL.slowness)
         return system_of(self._query.network, int(np.diff(self._query.conditions.atom_starts).max()))
 
     def _explore(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:

@@ -1,0 +1,18 @@
+"""`nnverify warmup`."""
+
+import click
+
+from nnverify.cli.launch import STATUS
+from nnverify.ir.result import Verdict
+
+
+@click.command()
+def warmup() -> int:
+    """Compile the search kernel now, so that no timed run has to."""
+    from nnverify.jobs.warmup import warm_up
+
+    if path := warm_up():
+        click.echo(f"The search kernel is compiled: {path}")
+        return 0
+    click.echo("error: there is no writable cache; set NNVERIFY_CACHE to a folder", err=True)
+    return STATUS[Verdict.ERROR]
