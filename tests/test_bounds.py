@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 from support import forward, load, mlp, property_text, random_layers, run_onnx, seeds
@@ -64,6 +64,7 @@ def kernel_bounds(query):
     return stack, state, lower, upper
 
 
+@example(0.0, 2e-311, Fraction(1))
 @given(st.floats(-1e300, 1e300), st.floats(-1e300, 1e300), st.fractions(0, 1))
 def test_the_relu_lies_between_its_lines(a, b, share):
     lower, upper = sorted((a, b))

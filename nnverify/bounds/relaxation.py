@@ -32,6 +32,6 @@ def relax_relu(lower: Any, upper: Any, gamma: float) -> tuple[Any, Any, Any]:
     The intercept is taken at both ends and raised by γ, so it holds however the slope was rounded.
     """
     low, high = np.minimum(lower, 0.0), np.maximum(upper, 0.0)
-    slope = high / np.maximum(high - low, TINY)
+    slope = high / (high - low + (high == low))
     intercept = np.maximum(-slope * low, (1.0 - slope) * high) * (1.0 + gamma)
     return 1.0 * (high > -low), slope, intercept + TINY * ((low < 0) & (high > 0))
