@@ -15,7 +15,7 @@ from nnverify.bounds.linear import linear_ranges
 from nnverify.bounds.relaxation import pass_gamma, relax_relu
 from nnverify.bounds.shrink import Systems, shrink, system_at
 from nnverify.bounds.system import find_repeats, system_of
-from nnverify.bounds.tighten import tighten
+from nnverify.bounds.tighten import BACKWARD, INTERVALS, tighten
 from nnverify.engines.input_bab import InputBab
 from nnverify.ir.matrix import dense, sparse
 from nnverify.ir.network import Affine
@@ -54,13 +54,13 @@ def numpy_bounds(query):
 def kernel_bounds(query):
     """Interpreted. Returns the stack of systems, the pass's state, and the bounds."""
     whole, errors = system_of(query.network, 2)
-    stack, state = Systems.allocate(whole), Backward.allocate(whole.size)
+    stack, state = Systems.allocate(whole), Backward.allocate(whole, 2)
     lower, upper = np.full(whole.size, -np.inf), np.full(whole.size, np.inf)
     lower[: whole.inputs], upper[: whole.inputs] = query.box(0)
-    system, scratch = system_at(stack, 0), (np.zeros(16, int), np.zeros((whole.size, whole.inputs)))
+    system = system_at(stack, 0)
     find_repeats(system)
     with np.errstate(all="ignore"):
-        tighten(system, errors, True, state, lower, upper, *scratch)
+        tighten(system, errors, INTERVALS | BACKWARD, state, lower, upper)
     return stack, state, lower, upper
 
 
@@ -144,7 +144,7 @@ def test_minimax_finds_the_optimum_and_clipping_keeps_solutions(seed, count, inp
     random = np.random.default_rng(seed)
     table, lower = random.normal(size=(count + 1, inputs + 1)), random.normal(size=inputs)
     upper, weights, point = lower + random.random(inputs) * 3, np.zeros(count), np.zeros(inputs)
-    planes.minimax(table, count, lower, upper, planes.Minimax.allocate(count, inputs), weights, point)
+    planes.minimax(table, 0, count, lower, upper, planes.Minimax.allocate(count, inputs), weights, point)
     planes.combine(table, count, weights, lower, upper, table[count])
     rows, box = np.c_[table[:count, :-1], -np.ones(count)], [*zip(lower, upper, strict=True), (None, None)]
     optimum = linprog([0] * inputs + [1], rows, -table[:count, -1], bounds=box).fun

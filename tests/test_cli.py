@@ -216,7 +216,10 @@ def test_the_result_file_never_replaces_an_input(tmp_path):
     assert copy.read_bytes() == MODEL.read_bytes()
 
 
-@pytest.mark.parametrize("mistake", [["--timeout", "soon"], ["--timeout", "nan"], ["--workers", "0"], ["--what"]])
+@pytest.mark.parametrize(
+    "mistake",
+    [["--timeout", "soon"], ["--timeout", "nan"], ["--workers", "0"], ["--what"], ["--timeout"], ["--json=1"]],
+)
 def test_a_mistyped_command_removes_a_stale_result(tmp_path, mistake):
     (tmp_path / "out").write_text("unsat\n")
     assert cli("run", MODEL, HOLDS, *mistake, "--result", tmp_path / "out").returncode == 2
@@ -240,6 +243,11 @@ def test_a_closed_stdout_does_not_change_the_status():
     os.close(reader)
     assert subprocess.run([*NNVERIFY, "run", MODEL, HOLDS], stdout=writer, stderr=writer).returncode == 0
     os.close(writer)
+
+
+@pytest.mark.parametrize("redirection", [">&-", "2>&-", "2>/dev/full"])
+def test_a_missing_stream_does_not_change_the_status(redirection):
+    assert subprocess.run(["sh", "-c", f'"$@" {redirection}', "sh", *NNVERIFY, "run", MODEL, HOLDS]).returncode == 0
 
 
 def test_a_cached_run_never_imports_numba():

@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from onnx import helper
 from scipy.optimize import linprog
-from support import mlp, model_of, node, property_text, random_layers, random_query, run_onnx, seeds, verify
+from support import load, mlp, model_of, node, property_text, random_layers, random_query, run_onnx, seeds, verify
 
+from nnverify.bounds.interval import interval_ranges
 from nnverify.frontend.operators import RULES
 from nnverify.ir.errors import InputError
 from nnverify.ir.formula import Atom, all_of, reasons
+from nnverify.ir.interval import Interval
+from nnverify.ir.rounding import FLOAT32
 from nnverify.solvers.rational import RationalSolver
 
 IDENTITY = mlp([([[1.0]], [0.0])])
@@ -106,6 +110,52 @@ def test_arithmetic_on_constants_is_covered_in_both_arithmetics():
         assert verify(model, property_text(1, 1, [(1, 2)], assertion), seconds=2).verdict != "unsat"
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [node("Gemm", "h,w,one", alpha=0.5)],
+        [node("MatMul", "h,w", "p"), node("Slice", "h,start,end,end", "r"), node("Add", "p,r")],
+        [node("MatMul", "h,w", "p"), node("Add", "one,zero", "b"), node("Add", "b,p")],
+    ],
+)
+def test_an_addend_may_be_where_a_product_starts(nodes):
+    """Added to 1 one by one, each small product rounds up by almost as much as it is worth."""
+    depth, alpha = 4096, helper.get_attribute_value(nodes[0].attribute[0]) if nodes[0].attribute else 1
+    w = np.full((depth, 1), 1.01 * 2.0**-24 / alpha)
+    first = [node("MatMul", "x,spread", "z"), node("Relu", "z", "h")]
+    constants = {"spread": np.ones((1, depth)), "w": w, "one": [1.0], "zero": [0.0], "start": [0], "end": [1]}
+    network = load(model_of(first + nodes, [1, 1], **constants)).network
+    (upper,) = interval_ranges(network, Interval(np.ones(1), np.ones(1)), FLOAT32)[-1].upper
+    assert upper >= np.append(1, w * alpha).astype(np.float32).cumsum()[-1] == 1 + depth * 2.0**-23
+
+
+@pytest.mark.parametrize("assertions", [["(> Y_0 Y_1)", "(> Y_1 Y_0)"], ["(> (+ X_0 X_1) 2)"], ["(> Y_0 Y_2)"]])
+def test_ties_that_need_no_neuron_are_settled_on_any_network(assertions):
+    *hidden, (weights, bias) = random_layers(np.random.default_rng(0), [3, 30, 30, 2])
+    model = mlp([*hidden, (weights[[0, 1, 0]], bias[[0, 1, 0]])])
+    assert verify(model, property_text(3, 3, [(-1, 1)] * 3, *assertions)).verdict == "unsat"
+
+
+def test_a_tie_after_a_division_is_exact():
+    model = model_of([node("Div", "x,c", "q"), node("Sub", "q,half")], [1], c=255.0, half=0.5)
+    assert verify(model, property_text(1, 1, [(0, 255)], "(> Y_0 0.5)")).verdict == "unsat"
+
+
+def test_a_region_emptied_by_a_linear_constraint_gets_the_warning():
+    result = verify(SUM, property_text(2, 1, [(-1, 1)] * 2, "(>= (+ X_0 X_1) 5)", "(>= Y_0 0)"))
+    assert result.verdict == "unsat"
+    assert "the input region is empty" in result.warnings[0]
+
+
+def test_a_batch_size_of_zero_is_read_as_one():
+    assert verify(model_of([node("Relu", "x")], [0, 1]), property_text(1, 1, [(0, 1)], "(>= Y_0 0.5)")).verdict == "sat"
+
+
+def test_a_witness_is_finite_in_the_input_type():
+    model = model_of([node("Neg", "x", "n"), node("Relu", "n")], [1])
+    assert verify(model, property_text(1, 1, [(1e39, 2e39)], "(<= Y_0 1)")).verdict == "unknown"
+
+
 def test_an_empty_region_is_unsat_with_a_warning():
     result = verify(IDENTITY, property_text(1, 1, [(2, 1)], "(>= Y_0 0)"))
     assert result.verdict == "unsat"
@@ -142,6 +192,7 @@ def test_a_clause_with_more_atoms_than_lanes():
         (TWINS, ["(>= Y_0 0.5)"], "unsat"),
         (SUM, ["(>= X_0 0)", "(>= X_1 0)", "(<= (+ X_0 X_1) 1)", "(>= Y_0 1.5)"], "unsat"),
         (SUM, ["(<= -1 (+ X_0 X_1) 1)", "(<= -1 (- X_0 X_1) 1)", "(>= Y_0 0.99)"], "sat"),
+        (IDENTITY, ["(= Y_0 0.3)"], "unknown"),
         (SUM, ["(<= Y_0 0)", "(>= Y_0 1)"], "unsat"),
         (mlp([([[1.0, 0.0]], [0.0])]), ["(<= 0 X_0 1)", "(>= Y_0 2)"], "unsat"),
     ],

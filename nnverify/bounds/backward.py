@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnverify.bounds.planes import Bundle
 from nnverify.bounds.system import System
 from nnverify.native import lanes
 from nnverify.native.arrays import Indices, Table, Vector
@@ -20,6 +21,8 @@ VISITS, WORK = 0, 1  # entries of `counts`
 
 
 class Backward(NamedTuple):
+    """The memory of backward passes, and of what is built on them."""
+
     lower_slope: Vector  # the relaxation of each neuron
     upper_slope: Vector
     intercept: Vector
@@ -28,13 +31,30 @@ class Backward(NamedTuple):
     visited: Indices  # the neurons with a nonzero multiplier, last first
     counts: Indices
     underflow: Vector  # one number: what all the underflows of a pass can add up to
+    batch: Indices  # the rows of the pass under way
+    sensitivity: Table  # of an unstable neuron: |a| + |a'|, the slopes of its two bounds in each input
+    mixtures: Table  # each atom's weight in each lane
+    values: Table  # of the system at some points
+    bundle: Bundle
 
     @staticmethod
-    def allocate(size: int) -> "Backward":
-        lower_slope, upper_slope, intercept = np.zeros((3, size))
-        tables = lanes.allocate(size), lanes.allocate(3)
-        visited, counts = np.zeros(size, np.int64), np.zeros(2, np.int64)
-        return Backward(lower_slope, upper_slope, intercept, *tables, visited, counts, np.zeros(1))
+    def allocate(system: System, atoms: int, cuts: int = 0) -> "Backward":
+        size, inputs = system.size, system.inputs
+        return Backward(
+            lower_slope=np.zeros(size),
+            upper_slope=np.zeros(size),
+            intercept=np.zeros(size),
+            multipliers=lanes.allocate(size),
+            totals=lanes.allocate(3),
+            visited=np.zeros(size, np.int64),
+            counts=np.zeros(2, np.int64),
+            underflow=np.zeros(1),
+            batch=np.zeros(lanes.WIDTH, np.int64),
+            sensitivity=np.zeros((size, inputs)),
+            mixtures=lanes.allocate(atoms),
+            values=lanes.allocate(size),
+            bundle=Bundle.allocate(cuts + atoms + 2 * lanes.WIDTH, inputs),
+        )
 
 
 @compiled
@@ -114,6 +134,13 @@ def _hand_down_pair(system: System, state: Backward, row: int, weight: Lanes, tw
     for entry in range(len(columns)):
         total = lanes.load(state.multipliers, columns[entry]) + weight * own[entry] + twin_weight * others[entry]
         lanes.store(state.multipliers, columns[entry], total)
+
+
+@compiled
+def read_plane(system: System, state: Backward, lane: int, plane: Vector) -> None:
+    for i in range(system.inputs):
+        plane[i] = state.multipliers[i, lane]
+    plane[system.inputs] = state.totals[CONSTANT, lane] - state.totals[PAID, lane]
 
 
 @compiled

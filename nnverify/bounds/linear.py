@@ -1,9 +1,10 @@
 """Backward linear bounds on one box, in NumPy and BLAS: the schedule for a root, and for a large network.
 
-Reference: Zhang et al., NeurIPS 2018 (CROWN).
+Reference: Zhang et al., NeurIPS 2018 (CROWN); Wong and Kolter, ICML 2018, for parallel lines.
 """
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,18 @@ from nnverify.native.arrays import Floats, Indices, Vector
 
 _BLOCK_ENTRIES = 2**21  # of the multipliers in flight
 
+Method = Literal["interval", "parallel", "linear"]
+"""No backward pass; one with each lower line parallel to the upper; or one with the lower line of least area."""
 
-def linear_ranges(network: Network, box: Interval) -> list[Interval]:
-    """The range of each node of a fused network. Only rows that intervals leave unstable get a backward pass."""
-    return _Propagation(network, box).ranges
+Lines = tuple[Vector, Vector, Vector]
+"""The lower slope, the upper slope and the upper intercept of each neuron of a node."""
+
+
+def linear_ranges(
+    network: Network, box: Interval, method: Method = "linear", known: Mapping[int, Interval] | None = None
+) -> list[Interval]:
+    """The range of each node of a fused network. `known` has ranges found before, by node."""
+    return Propagation(network, box, method, known or {}).ranges
 
 
 def relu_inputs(network: Network, ranges: list[Interval]) -> dict[str, Interval]:
@@ -36,21 +45,63 @@ def exported_ranges(query: Query, fused_ranges: list[Interval]) -> list[Interval
     return ranges
 
 
-class _Propagation:
-    def __init__(self, network: Network, box: Interval) -> None:
+class Pass(NamedTuple):
+    """The result of a backward pass: (each row) ≥ multipliers[0]·x + constant − paid."""
+
+    multipliers: dict[int, Floats]  # of the input, and of each ReLU node on the way if they were kept
+    constant: Vector
+    paid: Vector
+
+
+class Propagation:
+    """Only the rows that intervals leave unstable get a backward pass."""
+
+    def __init__(self, network: Network, box: Interval, method: Method, known: Mapping[int, Interval]) -> None:
         self._nodes = network.nodes
         self._gamma = pass_gamma(sum(node.size for node in self._nodes))
         self._slack: dict[int, Vector] = {}
-        self._lines: dict[int, tuple[Vector, Vector, Vector]] = {}
+        self._lines: dict[int, Lines] = {}
         self._largest = box.magnitude.max(initial=1.0)  # what an underflow in a multiplier can be scaled by
+        self._row_cost = max(
+            [node.size for node in self._nodes] + [entry_count(m) for m in network.matrices if isinstance(m, Sparse)]
+        )
         self.ranges = [box]
         for index, node in enumerate(self._nodes):
             if isinstance(node, Affine):
                 self._slack[index] = self._node_slack(node)
-                self.ranges.append(self._tightened(index, affine_range(node, self.ranges, REAL)))
+                interval = affine_range(node, self.ranges, REAL)
+                interval &= known.get(index, interval)
+                self.ranges.append(interval if method == "interval" else self._tightened(index, interval))
             elif isinstance(node, Relu):
-                self._lines[index] = relax_relu(*self.ranges[node.source], self._gamma)
+                lower_slope, slope, intercept = relax_relu(*self.ranges[node.source], self._gamma)
+                self._lines[index] = slope if method == "parallel" else lower_slope, slope, intercept
                 self.ranges.append(self.ranges[node.source].rectified())
+
+    def blocks(self, rows: Indices) -> list[Indices]:
+        """Few enough rows at a time to keep a pass's memory small."""
+        return np.array_split(rows, max(1, min(len(rows), 2 * len(rows) * self._row_cost // _BLOCK_ENTRIES)))
+
+    def descend(self, top: int, rows: Indices, signs: Vector, lines: Mapping[int, Lines], keep: bool = False) -> Pass:
+        """From sign·row, for rows of the affine node `top`."""
+        pending: dict[int, Any] = {top: selection(rows, self._nodes[top].size, signs)}
+        constant, paid = np.zeros(len(rows)), np.full(len(rows), TINY * self._largest)
+
+        def hand_down(source: int, multipliers: Floats) -> None:
+            pending[source] = pending[source] + multipliers if source in pending else multipliers
+
+        for index in range(top, 0, -1):
+            node = self._nodes[index]
+            multipliers = pending.get(index) if keep and isinstance(node, Relu) else pending.pop(index, None)
+            if isinstance(node, Affine) and multipliers is not None:
+                constant += multipliers @ node.bias
+                paid += absolute(multipliers) @ self._slack[index]
+                for term in node.terms:
+                    hand_down(term.source, dense(multipliers @ term.weights))
+            elif isinstance(node, Relu) and multipliers is not None:
+                lower_slope, upper_slope, intercept = lines[index]
+                constant += np.minimum(multipliers, 0.0) @ intercept
+                hand_down(node.source, multipliers * np.where(multipliers > 0, lower_slope, upper_slope))
+        return Pass(pending, constant, paid)
 
     def _node_slack(self, node: Affine) -> Vector:
         error, size = node.bias_error, np.abs(node.bias)
@@ -67,36 +118,11 @@ class _Propagation:
         if index == 1 or not len(rows):
             return interval  # intervals are exact on the first layer
         lower, upper = np.full((2, len(interval.lower)), np.nan)
-        width = max(self._row_cost(node) for node in self._nodes[: index + 1])
-        for block in np.array_split(rows, min(len(rows), 1 + 2 * len(rows) * width // _BLOCK_ENTRIES)):
+        for block in self.blocks(rows):
             signs = np.repeat([1.0, -1.0], len(block))
-            lower[block], upper[block] = np.split(signs * self._lower_bounds(index, np.tile(block, 2), signs), 2)
+            multipliers, constant, paid = self.descend(index, np.tile(block, 2), signs, self._lines)
+            least, box = constant - paid, self.ranges[0]
+            if 0 in multipliers:
+                least += np.maximum(multipliers[0], 0.0) @ box.lower + np.minimum(multipliers[0], 0.0) @ box.upper
+            lower[block], upper[block] = np.split(signs * below(least), 2)  # below turns an overflow into NaN
         return interval & Interval(lower, upper)
-
-    @staticmethod
-    def _row_cost(node: Any) -> int:
-        terms = node.terms if isinstance(node, Affine) else ()
-        return max([node.size, *(entry_count(term.weights) for term in terms if isinstance(term.weights, Sparse))])
-
-    def _lower_bounds(self, top: int, rows: Indices, signs: Vector) -> Vector:
-        """Of sign·row, for rows of the affine node `top`."""
-        pending: dict[int, Any] = {top: selection(rows, self._nodes[top].size, signs)}
-        constant = np.full(len(rows), -TINY * self._largest)
-
-        def hand_down(source: int, multipliers: Floats) -> None:
-            pending[source] = pending[source] + multipliers if source in pending else multipliers
-
-        for index in range(top, 0, -1):
-            node, multipliers = self._nodes[index], pending.pop(index, None)
-            if isinstance(node, Affine) and multipliers is not None:
-                constant += multipliers @ node.bias - absolute(multipliers) @ self._slack[index]
-                for term in node.terms:
-                    hand_down(term.source, dense(multipliers @ term.weights))
-            elif isinstance(node, Relu) and multipliers is not None:
-                lower_slope, upper_slope, intercept = self._lines[index]
-                constant += np.minimum(multipliers, 0.0) @ intercept
-                hand_down(node.source, multipliers * np.where(multipliers > 0, lower_slope, upper_slope))
-        if 0 in pending:
-            box = self.ranges[0]
-            constant += np.maximum(pending[0], 0.0) @ box.lower + np.minimum(pending[0], 0.0) @ box.upper
-        return below(constant)  # also turns an overflow to +∞ into NaN

@@ -26,6 +26,40 @@ class Minimax(NamedTuple):
         return Minimax(np.zeros((planes + 1, inputs + 2)), basic, nonbasic, np.zeros(inputs, bool))
 
 
+class Bundle(NamedTuple):
+    """First the cuts, which every point of interest meets. Then planes below a function that is to be bounded."""
+
+    planes: Table
+    cuts: Indices  # one number: how many there are
+    weights: Vector
+    point: Vector
+    lp: Minimax
+
+    @staticmethod
+    def allocate(planes: int, inputs: int) -> "Bundle":
+        table, lp = np.zeros((planes + 1, inputs + 1)), Minimax.allocate(planes, inputs)
+        return Bundle(table, np.zeros(1, np.int64), np.zeros(planes), np.zeros(inputs), lp)
+
+
+@compiled
+def best_combination(bundle: Bundle, count: int, lower: Vector, upper: Vector) -> float:
+    """Append the best weighted sum of the first `count` planes, and return its lower bound over the box."""
+    minimax(bundle.planes, bundle.cuts[0], count, lower, upper, bundle.lp, bundle.weights, bundle.point)
+    combine(bundle.planes, count, bundle.weights, lower, upper, bundle.planes[count])
+    bound = lower_bound(bundle.planes[count], lower, upper)
+    return -math.inf if math.isnan(bound) else bound
+
+
+@compiled
+def constrained_minimum(bundle: Bundle, lower: Vector, upper: Vector) -> float:
+    """A lower bound on the plane that follows the cuts, over the points of the box that meet them."""
+    cuts = bundle.cuts[0]
+    minimax(bundle.planes, cuts, cuts + 1, lower, upper, bundle.lp, bundle.weights, bundle.point)
+    bundle.weights[cuts] = 1.0
+    combine(bundle.planes, cuts + 1, bundle.weights, lower, upper, bundle.planes[cuts + 1])
+    return lower_bound(bundle.planes[cuts + 1], lower, upper)
+
+
 @compiled
 def lower_bound(plane: Vector, lower: Vector, upper: Vector) -> float:
     """Of a·x + c over the box, rounded down. An overflow gives NaN."""
@@ -72,14 +106,14 @@ def combine(planes: Table, count: int, weights: Vector, lower: Vector, upper: Ve
 
 @compiled
 def minimax(
-    planes: Table, count: int, lower: Vector, upper: Vector, lp: Minimax, weights: Vector, point: Vector
+    planes: Table, cuts: int, count: int, lower: Vector, upper: Vector, lp: Minimax, weights: Vector, point: Vector
 ) -> None:
-    """The point of the box where the highest plane is lowest, and the dual weights, by dual simplex.
+    """The point of the box that meets the cuts and has the lowest highest plane, and the dual weights.
 
-    Nothing rests on its accuracy: `combine` is sound for any weights.
+    Dual simplex. Nothing rests on its accuracy: `combine` is sound for any weights.
     """
     inputs = len(point)
-    _start(planes, count, lower, upper, lp)
+    _start(planes, cuts, count, lower, upper, lp)
     for _ in range(_MAX_PIVOTS):
         row = _most_violated(lp, count, inputs)
         column = _entering(lp, count, inputs, row) if row >= 0 else -1
@@ -100,10 +134,10 @@ def minimax(
 
 
 @compiled
-def _start(planes: Table, count: int, lower: Vector, upper: Vector, lp: Minimax) -> None:
+def _start(planes: Table, cuts: int, count: int, lower: Vector, upper: Vector, lp: Minimax) -> None:
     """Minimise t, with slacks t − plane ≥ 0 and inputs scaled to [0, 1], from the best plane's least corner."""
-    inputs, best, highest = len(lp.flipped), 0, -math.inf
-    for plane in range(count):
+    inputs, best, highest = len(lp.flipped), cuts, -math.inf
+    for plane in range(cuts, count):
         least = lower_bound(planes[plane], lower, upper)
         if least > highest:
             best, highest = plane, least
@@ -113,12 +147,13 @@ def _start(planes: Table, count: int, lower: Vector, upper: Vector, lp: Minimax)
         lp.flipped[i], lp.nonbasic[i] = planes[best, i] < 0, i
         objective[i] = abs(planes[best, i]) * (upper[i] - lower[i])
     for plane in range(count):
-        row, gap = lp.rows[plane], planes[best, inputs] - planes[plane, inputs]
+        height = 0.0 if plane < cuts else 1.0  # a cut's slack is 0 − plane
+        row, gap = lp.rows[plane], height * planes[best, inputs] - planes[plane, inputs]
         for i in range(inputs):
-            difference = planes[best, i] - planes[plane, i]
+            difference = height * planes[best, i] - planes[plane, i]
             row[i] = difference * (lower[i] - upper[i] if lp.flipped[i] else upper[i] - lower[i])
             gap += difference * (upper[i] if lp.flipped[i] else lower[i])
-        row[inputs], row[inputs + 1], lp.basic[plane] = 1.0, gap, inputs + plane
+        row[inputs], row[inputs + 1], lp.basic[plane] = height, gap, inputs + plane
     lp.basic[best] = -1
 
 

@@ -67,12 +67,12 @@ def find_repeats(system: System) -> None:
 
 
 def system_of(network: Network, summands: int) -> tuple[System, RowErrors]:
-    """Of a fused network, for passes that add up to `summands` rows. The slack is left for `tighten` to compute."""
-    inputs = size = network.nodes[0].size
+    """Of a fused network."""
+    inputs, size = network.nodes[0].size, 0
     offsets = {0: 0}
     rows, columns = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
     weights, errors = [np.zeros(0)], [np.zeros(0)]
-    bias, bias_error, layer = [np.zeros(inputs)], [np.zeros(inputs)], [np.zeros(inputs, np.int64)]
+    bias, bias_error, layer = [], [np.zeros(inputs)], []
     for index, node in enumerate(network.nodes):
         if isinstance(node, Relu):
             offsets[index] = offsets[node.source]
@@ -86,26 +86,31 @@ def system_of(network: Network, summands: int) -> tuple[System, RowErrors]:
             bias.append(node.bias)
             bias_error.append(node.bias_error)
             layer.append(np.full(node.size, index))
-            offsets[index], size = size, size + node.size
+            offsets[index], size = inputs + size, size + node.size
     order = np.argsort(np.concatenate(rows), kind="stable")
-    entries = Sparse(
-        (size, size), np.concatenate(rows)[order], np.concatenate(columns)[order], np.concatenate(weights)[order]
-    )
-    system = System(
+    positions = np.concatenate(rows)[order], np.concatenate(columns)[order]
+    entries = Sparse((size, inputs + size), *positions, np.concatenate(weights)[order])
+    system = assemble(inputs, network.nodes[-1].size, entries, np.concatenate(bias), np.concatenate(layer), summands)
+    return system, RowErrors(np.concatenate(errors)[order], np.concatenate(bias_error))
+
+
+def assemble(inputs: int, forms: int, entries: Sparse, bias: Vector, layer: Indices, summands: int) -> System:
+    """From its rows, for passes that start with up to `summands` of them. `tighten` computes the slack."""
+    size = inputs + len(bias)
+    return System(
         inputs=inputs,
-        first_form=size - network.nodes[-1].size,
+        first_form=size - forms,
         size=size,
         gamma=pass_gamma(size + summands),
-        starts=entries.starts.astype(np.uint32),
+        starts=np.pad(entries.starts, (inputs, 0)).astype(np.uint32),
         columns=entries.columns.astype(np.uint32),
         weights=entries.values,
-        bias=np.concatenate(bias),
+        bias=np.pad(bias, (inputs, 0)),
         slack=np.zeros(size),
-        layer=np.concatenate(layer),
+        layer=np.pad(layer, (inputs, 0)),
         repeats=np.zeros(size, bool),
         origin=np.arange(size),
     )
-    return system, RowErrors(np.concatenate(errors)[order], np.concatenate(bias_error))
 
 
 def _aligned(weights: Sparse, error: Sparse | None) -> tuple[Sparse, Vector]:

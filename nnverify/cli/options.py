@@ -20,7 +20,7 @@ def _option(field: Field[Any]) -> Callable[[Callable[..., Any]], Callable[..., A
     flag, details = "--" + field.name.replace("_", "-"), field.metadata
     shared = {"default": field.default, "help": details["help"], "show_default": True}
     if isinstance(field.default, bool):
-        return click.option(f"{flag}/--no-{flag[2:]}", **shared)
+        return click.option(f"{flag}/--no-{flag[2:]}" if field.default else flag, is_flag=True, **shared)
     if "choices" in details:
         return click.option(flag, type=click.Choice(details["choices"]), **shared)
     if details["kind"] is int:

@@ -3,6 +3,7 @@
 import sys
 import time
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import click
@@ -23,10 +24,10 @@ class _ResultCommand(click.Command):
         try:
             return super().parse_args(context, list(arguments))
         except click.UsageError:
-            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
-            super().parse_args(lenient, arguments)
-            with suppress(InputError):
-                discard_result(lenient.params.get("result_path") or "")
+            words = [word for argument in arguments for word in argument.split("=", argument.startswith("--"))]
+            for flag, path in pairwise(words):
+                with suppress(InputError):
+                    discard_result(path if flag == "--result" else "")
             raise
 
 
@@ -59,6 +60,6 @@ def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_js
     seconds, files = time.monotonic() - launch.started, {"model": model, "property": prop}
     with suppress(BrokenPipeError):  # a reader that has seen enough does not change the answer
         click.echo(json_text(result, options, files, seconds) if as_json else result_text(result), nl=False)
-    with suppress(BrokenPipeError):
+    with suppress(OSError):
         print(*explanation(result, options, seconds), sep="\n", file=sys.stderr)
     return STATUS[result.verdict]

@@ -2,7 +2,9 @@
 
 import importlib
 from collections.abc import Callable
+from dataclasses import fields
 
+from nnverify.ir.errors import InputError
 from nnverify.ir.options import Options
 from nnverify.ir.query import Query
 from nnverify.ir.result import Event
@@ -10,7 +12,12 @@ from nnverify.search.subproblem import Engine
 
 
 def choose_engine(options: Options) -> str:
-    return "input-bab" if options.engine == "auto" else options.engine
+    name = "input-bab" if options.engine == "auto" else options.engine
+    for option in fields(options):
+        if getattr(options, option.name) != option.default and name not in option.metadata.get("engines", [name]):
+            owners = " or ".join(option.metadata["engines"])
+            raise InputError(f"--{option.name.replace('_', '-')}", f"is an option of {owners}, not of {name}")
+    return name
 
 
 def make_engine(name: str, query: Query, options: Options, tell: Callable[[Event], None]) -> Engine:

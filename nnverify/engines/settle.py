@@ -1,30 +1,55 @@
 """The last resort for a subproblem that splitting cannot close: exact signs, then exact arithmetic."""
 
+from collections.abc import Mapping
+
+import numpy as np
+
 from nnverify.bounds.linear import exported_ranges, linear_ranges, relu_inputs
+from nnverify.ir.interval import Interval
+from nnverify.ir.network import Neuron
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.rounding import REAL
 from nnverify.search.subproblem import Expansion, Subproblem, Undecided
 from nnverify.solvers.exact import solve_exactly
+from nnverify.solvers.input_bounds import is_contradictory
 from nnverify.solvers.rational import OutOfBudgetError, RationalSolver
 
+UNBOUNDED = "its bounds are not finite"
 _FORMULA_BUDGET = 20_000
 
 
-def settle(query: Query, subproblem: Subproblem) -> Expansion:
-    """The subproblem stays open unless it is proved. A candidate is a counterexample in real arithmetic."""
-    ranges = exported_ranges(query, linear_ranges(query.network, subproblem.box))
-    if query.conditions.refuted(subproblem.case, ranges[-1].lower):
+def settle(
+    query: Query,
+    subproblem: Subproblem,
+    fused: list[Interval] | None = None,
+    phases: Mapping[Neuron, int] | None = None,
+) -> Expansion:
+    """The subproblem stays open unless it is proved. A candidate is a counterexample in real arithmetic.
+
+    `fused` has ranges on its box, if they are at hand. With `phases`, only the part that has those is settled.
+    """
+    ranges = exported_ranges(query, fused or linear_ranges(query.network, subproblem.box))
+    is_refuted = query.conditions.refuted(subproblem.case, ranges[-1].lower)
+    if is_refuted or is_contradictory(*query.cases[subproblem.case], RationalSolver(_FORMULA_BUDGET)):
         return Expansion()
+    neurons = relu_inputs(query.network, fused) if fused else relu_inputs(query.exported, ranges)
     try:
-        point = solve_exactly(query, subproblem.case, ranges[0], relu_inputs(query.exported, ranges))
-        if point is not None:
-            return Expansion(open=[subproblem], candidates=[Candidate(subproblem.case, point[query.free])])
-        # That says nothing of an execution that rounds, unless the formula contradicts itself.
-        formula = query.cases[subproblem.case].formula
-        is_proved = query.precision == REAL or RationalSolver(_FORMULA_BUDGET).solve(formula) is None
+        point = solve_exactly(query, subproblem.case, ranges[0], neurons, phases or {})
     except OutOfBudgetError:
-        is_proved = False
-    return Expansion(open=[] if is_proved else [subproblem])
+        return Expansion(open=[subproblem])
+    if point is None:  # which says nothing of an execution that rounds
+        return Expansion(open=[] if query.precision == REAL else [subproblem])
+    return Expansion(open=[subproblem], candidates=[Candidate(subproblem.case, point[query.free])])
+
+
+def settle_unbounded(query: Query, subproblem: Subproblem) -> Expansion:
+    """It cannot be split, so it is proved here or never."""
+    settled = settle(query, subproblem)._replace(nodes=1)
+    if settled.candidates:
+        return settled._replace(open=[], undecided=[too_close(query, subproblem)])
+    undecided = [Undecided(subproblem, UNBOUNDED) for _ in settled.open]
+    candidates = [Candidate(subproblem.case, np.clip(0.0, *subproblem.box)) for _ in settled.open]
+    return settled._replace(open=[], candidates=candidates, undecided=undecided)
 
 
 def too_close(query: Query, subproblem: Subproblem) -> Undecided:

@@ -12,7 +12,7 @@ from nnverify.ir.interval import Interval, affine_range
 from nnverify.ir.matrix import Matrix, selection
 from nnverify.ir.network import Affine, Input, Network, Node, Relu, Term, sources
 from nnverify.ir.rounding import FLOAT32, above
-from nnverify.native.arrays import Floats
+from nnverify.native.arrays import Floats, Vector
 
 MAX_ELEMENTS = 2**27
 
@@ -50,18 +50,25 @@ class Graph:
         self.nodes: list[Node] = [Input(input_size)]
         # Arithmetic on constants stays in the graph, since real and float32 arithmetic disagree on it.
         self._constant_ranges: dict[int, Interval] = {}
+        self.accumulations: dict[int, int] = {}
+        """For an affine node, the longest matrix product whose result it holds, perhaps moved, scaled or added to."""
 
     def add(self, node: Node, shape: Sequence[int], dtype: np.dtype[Any]) -> Tensor:
         if all(source in self._constant_ranges for source in sources(node)):
             self._constant_ranges[len(self.nodes)] = self._constant_range(node)
+        if isinstance(node, Affine):
+            self.accumulations[len(self.nodes)] = max((self.accumulations.get(s, 0) for s in sources(node)), default=0)
         self.nodes.append(node)
         return Tensor(len(self.nodes) - 1, np.arange(node.size).reshape(shape), dtype)
 
-    def affine(self, terms: list[Term], bias: Constant, roundings: int, dtype: np.dtype[Any]) -> Tensor:
+    def affine(
+        self, terms: list[Term], bias: Constant, roundings: int, dtype: np.dtype[Any], divisor: Vector | None = None
+    ) -> Tensor:
         """The result has the shape of the bias."""
         if roundings and dtype != np.float32:
             roundings += 1  # float32 execution would round the weights as well
-        return self.add(Affine.exact(terms, finite(bias).astype(np.float64).ravel(), roundings), bias.shape, dtype)
+        node = Affine(tuple(terms), finite(bias).astype(np.float64).ravel(), np.zeros(bias.size), roundings, divisor)
+        return self.add(node, bias.shape, dtype)
 
     def term(self, tensor: Tensor, shape: Sequence[int], factor: Factor | None = None) -> Term:
         """The tensor times the factor, elementwise, both broadcast to a shape."""

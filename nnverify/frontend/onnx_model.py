@@ -24,7 +24,12 @@ _OLDEST_OPSET = 7  # before it, broadcasting had other rules
 
 def read_model(path: str) -> Model:
     content = read_file(path)
-    proto = _decode(path, content).graph
+    model = _decode(path, content)
+    if empty := [d for port in model.graph.input for d in port.type.tensor_type.shape.dim[:1] if _is_zero(d)]:
+        for dimension in empty:  # some exporters write a free batch size as 0, which onnxruntime takes literally
+            dimension.dim_param = "batch"
+        content = model.SerializeToString()
+    proto = model.graph
     values: dict[str, Value] = {}
     place = ""
     try:
@@ -74,10 +79,14 @@ def _decode(path: str, content: bytes) -> onnx.ModelProto:
     return model
 
 
+def _is_zero(dimension: onnx.TensorShapeProto.Dimension) -> bool:
+    return dimension.HasField("dim_value") and dimension.dim_value == 0
+
+
 def _input_port(port: onnx.ValueInfoProto) -> Port:
     tensor = port.type.tensor_type
-    if not tensor.HasField("shape"):
-        raise UnsupportedError("it is not a tensor of known shape")
+    if not tensor.HasField("shape") or not tensor.elem_type:
+        raise UnsupportedError("it is not a tensor of known type and shape")
     dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
     if dtype not in FLOAT_TYPES:
         raise UnsupportedError(f"its type is {dtype}; float32 and float64 are supported")

@@ -86,7 +86,8 @@ class PropertyBuilder:
     def _describe_ports(self, kind: str) -> str:
         size = self._sizes[kind]
         names = f"{kind}_0" + f" to {kind}_{size - 1}" * (size > 1)
-        return f"{self._model.path} has {size} {_PORTS[kind]}{'s' * (size != 1)} ({names})"
+        shapes = " and ".join(str(list(port.shape)) for port in getattr(self._model, f"{_PORTS[kind]}s"))
+        return f"{self._model.path} has {size} {_PORTS[kind]}{'s' * (size != 1)} ({names}), of shape {shapes}"
 
     def _tighten_box(self, run: Token) -> None:
         words = _words(run)

@@ -6,3 +6,10 @@ class InputError(Exception):
 
     def __init__(self, path: str, cause: str, place: str = "") -> None:
         super().__init__(": ".join(part for part in (path, place, cause) if part))
+
+
+class UnsuitedError(InputError):
+    """The chosen method cannot take this problem."""
+
+    def __init__(self, cause: str, alternative: str) -> None:
+        super().__init__("", f"{cause}; --engine {alternative} can take this problem")

@@ -109,6 +109,13 @@ def substituted(formula: Formula, meaning: Callable[[Variable], Linear]) -> Form
     return _joined(type(formula), [substituted(part, meaning) for part in formula.parts])
 
 
+def on_inputs(formula: Formula) -> Formula:
+    """What it requires of the inputs alone: each atom that reads an output is taken as true."""
+    if isinstance(formula, Atom):
+        return formula if all(kind == "X" for (kind, _), _ in formula.form) else all_of([])
+    return _joined(type(formula), [on_inputs(part) for part in formula.parts])
+
+
 def is_false(formula: Formula) -> bool:
     return isinstance(formula, Or) and not formula.parts
 

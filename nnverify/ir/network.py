@@ -1,11 +1,12 @@
 """A network: a DAG of affine maps and ReLUs on flat vectors."""
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnverify.ir.matrix import Matrix, Sparse, entry_count, magnitude
+from nnverify.ir.matrix import Matrix, Sparse, entry_count, magnitude, sparse
 from nnverify.ir.rounding import Precision, own_gamma
 from nnverify.native.arrays import Vector
 
@@ -34,6 +35,7 @@ class Affine:
     bias: Vector
     bias_error: Vector
     roundings: int = 0  # the most that executing the node applies to any one of its products
+    divisor: Vector | None = None  # of a division: each row's one weight is exactly 1/divisor
 
     @staticmethod
     def exact(terms: list[Term], bias: Vector, roundings: int = 0) -> "Affine":
@@ -42,6 +44,15 @@ class Affine:
     @property
     def size(self) -> int:
         return len(self.bias)
+
+    def exact_terms(self) -> list[tuple[int, Sparse, list[Fraction]]] | None:
+        """Each term's source, entries and their exact values. None if those are not known."""
+        terms = [(term.source, sparse(term.weights)) for term in self.terms]
+        if (divisor := self.divisor) is not None:
+            return [(source, m, [1 / Fraction(c) for c in divisor[m.rows].tolist()]) for source, m in terms]
+        if self.bias_error.any() or any(term.error is not None for term in self.terms):
+            return None
+        return [(source, m, list(map(Fraction, m.values.tolist()))) for source, m in terms]
 
     def executed_in(self, precision: Precision) -> "Affine":
         """The node with the rounding of its execution moved into its errors."""
@@ -62,6 +73,14 @@ class Relu(NamedTuple):
     source: int
     size: int
     name: str  # of its tensor in the exported graph; passes keep it, so (name, index) identifies a neuron
+
+
+class Neuron(NamedTuple):
+    name: str  # of its `Relu`
+    row: int
+
+    def __str__(self) -> str:
+        return f"{self.name}[{self.row}]"
 
 
 Node = Input | Affine | Relu

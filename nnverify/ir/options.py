@@ -4,9 +4,12 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+_ON_NEURONS = ("lp", "milp", "planet", "reluplex")
+_ON_INPUTS = ("input-bab",)
+
 
 def _option(default: Any, summary: str, **details: Any) -> Any:
-    """`details` are `choices`, or a number's `kind`, `metavar` and `least` value."""
+    """`details` are `choices`, or a number's `kind`, `metavar` and `least` value, and the `engines` it is for."""
     return field(default=default, metadata={"help": summary, **details})
 
 
@@ -19,7 +22,7 @@ class Options:
         metavar="S",
         least=0,
     )
-    engine: str = _option("auto", "The method of proof.", choices=("auto", "input-bab"))
+    engine: str = _option("auto", "The method of proof.", choices=("auto", "input-bab", *_ON_NEURONS, "smt"))
     attack: bool = _option(True, "Search for counterexamples beyond those that the engine itself proposes.")
     arithmetic: str = _option(
         "real",
@@ -28,8 +31,36 @@ class Options:
     )
     workers: int | None = _option(None, "Threads of the search.  [default: all cores]", kind=int, metavar="N", least=1)
     seed: int = _option(0, "Seed of all random choices.", kind=int, metavar="N", least=0)
+    tighten: str | None = _option(
+        None,
+        "How the neurons' bounds are found at the root.  [default: lp for milp, else linear]",
+        choices=("interval", "linear", "lp", "milp"),
+        engines=(*_ON_INPUTS, *_ON_NEURONS),
+    )
+    mip_solver: str = _option("scip", "For the milp engine and --tighten milp.", choices=("scip", "highs", "cbc"))
+    split_threshold: int = _option(
+        1, "reluplex: repairs of a ReLU before it is split.", kind=int, metavar="N", least=0, engines=("reluplex",)
+    )
+    bound: str = _option("linear", "input-bab: what bounds a box.", choices=("linear", "lp"), engines=_ON_INPUTS)
+    branch: str = _option(
+        "loss", "input-bab: which input is halved.", choices=("loss", "longest", "smart"), engines=_ON_INPUTS
+    )
+    intermediate: str = _option(
+        "recomputed",
+        "input-bab: the neurons' bounds in a box.",
+        choices=("recomputed", "inherited"),
+        engines=_ON_INPUTS,
+    )
+    select: str = _option(
+        "mixed", "input-bab: which box is next.", choices=("mixed", "worst", "depth", "breadth"), engines=_ON_INPUTS
+    )
+    trace: bool = _option(False, "Print each step of the engine on stderr, and use one thread.")
+
+    @property
+    def tightening(self) -> str:
+        return self.tighten or ("lp" if self.engine == "milp" else "linear")
 
     @property
     def threads(self) -> int:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.workers or cores or 1
+        return 1 if self.trace else self.workers or cores or 1

@@ -13,6 +13,13 @@ from nnverify.native.arrays import Flags, Floats, Indices, Vector
 CLAUSE, ALL, ANY = 0, 1, 2
 
 
+class Clause(NamedTuple):
+    """A conjunction of atoms form ≤ limit."""
+
+    forms: Indices
+    limits: Vector
+
+
 class Conditions(NamedTuple):
     """The formula of every case, as a tree in preorder. Its leaves are clauses: conjunctions of atoms.
 
@@ -32,6 +39,21 @@ class Conditions(NamedTuple):
     def atoms_of(self, case: int) -> slice:
         return slice(*self.atom_starts[self.case_starts[case : case + 2]])
 
+    def clauses(self, case: int, most: int) -> list[Clause] | None:
+        """The case's formula multiplied out, with < weakened to ≤. None if that makes more than `most` clauses."""
+        first, end = self.case_starts[case : case + 2]
+        options: list[list[list[int]]] = [[[]] if kind == ALL else [] for kind in self.kinds[first:end]]
+        for node in range(end - first - 1, -1, -1):
+            if self.kinds[first + node] == CLAUSE:
+                options[node] = [list(range(*self.atom_starts[first + node : first + node + 2]))]
+            if (parent := self.parents[first + node]) >= 0 and self.kinds[first + parent] == ANY:
+                options[parent] += options[node]
+            elif parent >= 0:
+                if len(options[parent]) * len(options[node]) > most:
+                    return None
+                options[parent] = [own + other for own in options[node] for other in options[parent]]
+        return [Clause(self.forms[atoms], self.limits[atoms]) for atoms in reversed(options[0])]
+
     def atom_margins(self, case: int, forms: Floats) -> Floats:
         """The first axis runs over the forms, and in the result over the case's atoms."""
         atoms = self.atoms_of(case)
@@ -46,6 +68,9 @@ class Conditions(NamedTuple):
         for node in np.flatnonzero(kinds != CLAUSE)[::-1]:
             margins[node] = (np.max if kinds[node] == ALL else np.min)(margins[parents == node], axis=0)
         return margins[0]
+
+    def least_margin(self, case: int, form_lower_bounds: Vector) -> float:
+        return float(self.margin(case, self.atom_margins(case, form_lower_bounds)))
 
     def refuted(self, case: int, form_lower_bounds: Vector) -> bool:
         margins = self.atom_margins(case, form_lower_bounds)  # a difference of doubles has its exact sign

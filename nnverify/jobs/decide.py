@@ -9,6 +9,7 @@ from nnverify.attack.gradient import Attack
 from nnverify.bounds.interval import interval_ranges, may_overflow
 from nnverify.bounds.linear import exported_ranges, linear_ranges
 from nnverify.engines import choose_engine, make_engine
+from nnverify.engines.settle import UNBOUNDED
 from nnverify.frontend.cases import split_cases
 from nnverify.frontend.onnx_model import read_model
 from nnverify.frontend.vnnlib import read_property
@@ -24,7 +25,7 @@ from nnverify.jobs.replay import Replay
 from nnverify.jobs.runtime import Runtime
 from nnverify.passes.prepare import prepare
 from nnverify.search.loop import Outcome, Search
-from nnverify.solvers.input_bounds import bound_inputs
+from nnverify.solvers.input_bounds import bound_inputs, without_empty
 
 
 def decide(
@@ -33,7 +34,7 @@ def decide(
     began = time.monotonic()
     model = read_model(model_path)
     prop = read_property(property_path, model)
-    problem, runtime = Problem(model, prop, split_cases(prop)), Runtime(model)
+    problem, runtime = Problem(model, prop, without_empty(split_cases(prop))), Runtime(model)
     if not problem.cases:
         statistics = Statistics(proved=1.0, load_seconds=time.monotonic() - began)
         return Result(Verdict.UNSAT, statistics=statistics, warnings=(_describe_empty_region(prop),))
@@ -59,7 +60,8 @@ def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, 
         _require_bounds(query, prop)
         return Verdict.UNKNOWN, "the property holds unless float32 overflows, which could not be ruled out"
     if outcome.verdict == Verdict.UNKNOWN and outcome.undecided:
-        _require_bounds(query, prop)
+        if outcome.undecided.reason == UNBOUNDED:
+            _require_bounds(query, prop)
         return Verdict.UNKNOWN, outcome.undecided.reason
     return outcome.verdict, ""
 

@@ -78,7 +78,8 @@ class Replay:
         return Witness(tuple(values["X"]), tuple(values["Y"]), constraints)
 
     def _met(self, inputs: Vector, outputs: Vector) -> list[Atom] | None:
-        if not (np.isfinite(inputs).all() and np.isfinite(outputs).all() and self._property.box.admits(inputs).all()):
+        executed = np.append(np.where(self._runtime.is_single, inputs.astype(np.float32), inputs), outputs)
+        if not (np.isfinite(executed).all() and self._property.box.admits(inputs).all()):
             return None
         return reasons(self._property.formula, {"X": inputs.tolist(), "Y": outputs.tolist()})
 

@@ -1,11 +1,16 @@
 """Fills the cache ahead of time."""
 
-from nnverify.engines.input_bab import KERNEL
+from nnverify.bounds import phases
+from nnverify.engines import input_bab
 from nnverify.frontend.vnnlib import parser
 
 
 def warm_up() -> str | None:
-    """Returns the path of the compiled kernel, or None if there is no cache to keep it in."""
+    """Returns the path of the default engine's kernel, or None if there is no cache to keep it in."""
     parser()
-    KERNEL.wait()
-    return KERNEL.cache
+    kernels = input_bab.KERNEL, phases.KERNEL
+    for kernel in kernels:
+        kernel.prepare()
+    for kernel in kernels:
+        kernel.wait()
+    return input_bab.KERNEL.cache

@@ -4,6 +4,8 @@ import fcntl
 import importlib
 import os
 import sys
+import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -62,9 +64,18 @@ def _object_code(assembly: str, entry: str) -> bytes:
     return machine.emit_object(module)
 
 
+def _end_with(parent: int) -> None:
+    """With no cache to fill, the code is of use to nobody else."""
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(1)
+
+
 def main(module: str, name: str, cache: str) -> None:
     if cache:  # of many first runs at once, one compiles and the rest read its result
-        fcntl.flock(os.open(os.path.dirname(cache), os.O_RDONLY), fcntl.LOCK_EX)
+        fcntl.flock(os.open(f"{cache}.lock", os.O_RDONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX)
+    else:
+        threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     code = read_cached(cache)
     if code is None:
         code = compile_kernel(getattr(importlib.import_module(module), name))

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from subprocess import DEVNULL, PIPE
+from subprocess import PIPE
 from types import ModuleType
 from typing import Any
 
@@ -22,6 +22,8 @@ from nnverify.native.marks import MARKED
 from nnverify.storage import cache_path
 
 ENTRY = "nnverify_kernel"
+_FIRST_RUN = "this first run is slower: it compiles a kernel (`nnverify warmup` does so ahead of time)"
+_NO_CACHE = "every run compiles its kernels, since there is no writable cache (set NNVERIFY_CACHE to one)"
 
 
 class Kernel:
@@ -42,15 +44,8 @@ class Kernel:
     def is_native(self) -> bool:
         return self._entry is not None
 
-    @property
-    def slowness(self) -> str:
-        """For the user, while it is not native."""
-        if self.cache:
-            return "this first run is slower: it compiles the search kernel (`nnverify warmup` does so ahead of time)"
-        return "every run compiles the search kernel, since there is no writable cache (set NNVERIFY_CACHE to one)"
-
-    def prepare(self) -> None:
-        """Load the machine code from the cache, or else start compiling it in the background."""
+    def prepare(self, tell: Callable[[str], None] | None = None) -> None:
+        """Load the machine code from the cache, or else start compiling it in the background, and say so."""
         with self._lock:
             if self._entry or self._compilation:
                 return
@@ -61,9 +56,11 @@ class Kernel:
             # The compiler outlives a worker that is killed at its time limit, so its work reaches the cache.
             target = [self._function.__module__, self._function.__name__, self.cache or ""]
             command = [sys.executable, "-P", "-m", "nnverify.native.compiler", *target]
-            compiler = subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
+            compiler = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=PIPE, stderr=PIPE)
             self._compilation = threading.Thread(target=self._collect, args=(compiler,), daemon=True)
             self._compilation.start()
+        if tell:
+            tell(_FIRST_RUN if self.cache else _NO_CACHE)
 
     def wait(self) -> None:
         """Return once the machine code is loaded."""
@@ -74,12 +71,21 @@ class Kernel:
 
     def __call__(self, *arguments: Any) -> None:
         """Compiled code releases the GIL."""
-        self._check()
-        if self._entry:
-            self._entry(b"".join(_pack(parameter_types(self._function), arguments)))
-        else:
-            with np.errstate(all="ignore"):
-                self._function(*arguments)
+        self.bind(*arguments)()
+
+    def bind(self, *arguments: Any) -> Callable[[], None]:
+        """For many calls on the same arrays."""
+        packed = b"".join(_pack(parameter_types(self._function), arguments))
+
+        def call() -> None:
+            self._check()
+            if self._entry:
+                self._entry(packed)
+            else:
+                with np.errstate(all="ignore"):
+                    self._function(*arguments)
+
+        return call
 
     def _check(self) -> None:
         if self._failure:

@@ -2,9 +2,10 @@
 
 import sys
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from nnverify.ir.result import Event, Statistics
+from nnverify.ir.result import Event, Statistics, Step
 from nnverify.report.summary import progress_text
 
 if TYPE_CHECKING:
@@ -29,9 +30,10 @@ class Progress:
 
     def __call__(self, event: Event) -> None:
         seconds = time.monotonic() - self._started
-        if not isinstance(event, Statistics):
-            print(f"note: {event}", file=sys.stderr)
-        elif seconds > _QUIET_SECONDS and sys.stderr.isatty():
+        if isinstance(event, Step | str):
+            with suppress(OSError):
+                print(event.text if isinstance(event, Step) else f"note: {event}", file=sys.stderr)
+        elif isinstance(event, Statistics) and seconds > _QUIET_SECONDS and sys.stderr.isatty():
             self._show(f"{seconds:.1f} s: {progress_text(event)}")
 
     def _show(self, line: str) -> None:

@@ -21,7 +21,8 @@ def explanation(result: Result, options: Options, seconds: float) -> list[str]:
         return lines + _explain_witness(result.witness, seconds)
     if result.verdict == Verdict.UNSAT:
         effort = f"{_count(result.statistics.subproblems, 'subproblem')}, {seconds:.2f} s"
-        return [*lines, f"No input violates the property, in {_ARITHMETIC[options.arithmetic]} ({effort})."]
+        lines.append(f"No input violates the property, in {_ARITHMETIC[options.arithmetic]} ({effort}).")
+        return lines + [f"This rests on {result.trusts}."] * bool(result.trusts)
     return [*lines, f"Not decided: {result.reason}.", progress_text(result.statistics)]
 
 
@@ -43,6 +44,7 @@ def json_text(result: Result, options: Options, files: dict[str, str], seconds: 
         "verdict": result.verdict,
         "arithmetic": options.arithmetic,
         "engine": result.engine,
+        "trusts": result.trusts or None,
         "reason": result.reason or None,
         "warnings": result.warnings,
         "witness": witness,

@@ -10,9 +10,10 @@ _MAX_BYTES = 2**26
 
 
 class Frontier:
-    """Worst bound first. Once that queue has grown large, newest first, which keeps memory flat."""
+    """Worst bound first, or by `depth` or `breadth`. Once that queue has grown large, newest first, which keeps memory flat."""
 
-    def __init__(self) -> None:
+    def __init__(self, order: str = "worst") -> None:
+        self._order = order
         self._queue: list[tuple[float, int, Subproblem]] = []
         self._stack: list[Subproblem] = []
         self._arrivals = count()
@@ -28,7 +29,9 @@ class Frontier:
         for subproblem in sorted(subproblems, key=lambda subproblem: -subproblem.share):
             size = 1000 + subproblem.state.nbytes + 2 * subproblem.box.lower.nbytes
             if len(self._queue) * size < _MAX_BYTES:
-                heapq.heappush(self._queue, (subproblem.bound, next(self._arrivals), subproblem))
+                arrival = next(self._arrivals)
+                rank = {"depth": -arrival, "breadth": arrival}.get(self._order, subproblem.bound)
+                heapq.heappush(self._queue, (rank, arrival, subproblem))
             else:
                 self._stack.append(subproblem)
 

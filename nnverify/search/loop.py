@@ -38,7 +38,7 @@ class Search:
         report: Callable[[Statistics], None],
     ) -> None:
         self._engine, self._attack, self._replay, self._report = engine, attack, replay, report
-        self._frontier = Frontier()
+        self._frontier = Frontier(engine.order)
         self._running: dict[threading.Thread, list[Subproblem]] = {}
         self._finished: SimpleQueue[tuple[threading.Thread, Expansion | BaseException]] = SimpleQueue()
         self._undecided: list[Undecided] = []

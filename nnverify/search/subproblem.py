@@ -39,6 +39,7 @@ class Engine(Protocol):
     """Work is counted in steps of about a nanosecond, not timed, so that one thread searches reproducibly."""
 
     batch_size: int
+    order: str  # of the `Frontier`
     trusts: str  # what its proofs so far take on trust, if anything
 
     def start(self) -> Expansion:

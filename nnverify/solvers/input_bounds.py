@@ -1,20 +1,49 @@
-"""Finds finite bounds for inputs that the property leaves without any."""
+"""What a property says of its inputs, beyond their box: bounds where it gives none, and contradictions."""
 
 from bisect import bisect_left
 from contextlib import suppress
 
 import numpy as np
 
-from nnverify.ir.formula import Atom, Formula, all_of, any_of, atoms
+from nnverify.ir.formula import Atom, Formula, all_of, any_of, atoms, on_inputs
 from nnverify.ir.matrix import absolute
 from nnverify.ir.network import Affine
-from nnverify.ir.problem import Case
+from nnverify.ir.problem import Box, Case
 from nnverify.ir.query import Query
 from nnverify.solvers.rational import OutOfBudgetError, RationalSolver
 
 _BUDGET = 1_000_000
 _POWERS = [2.0**exponent for exponent in range(-1000, 1000)]
 _LADDER = [*(-power for power in reversed(_POWERS)), 0.0, *_POWERS]
+
+
+def is_contradictory(box: Box, formula: Formula, solver: RationalSolver) -> bool:
+    """Whether the formula is shown to have no solution in the box, whatever the outputs are."""
+    try:
+        return solver.solve(_within(box, formula)) is None
+    except OutOfBudgetError:
+        return False
+
+
+def without_empty(cases: tuple[Case, ...]) -> tuple[Case, ...]:
+    """Drops the cases whose input region is empty because of linear constraints."""
+    solver = RationalSolver(_BUDGET // 10)
+    regions = (on_inputs(case.formula) for case in cases)
+    return tuple(
+        case
+        for case, region in zip(cases, regions, strict=True)
+        if not (any(atoms(region)) and is_contradictory(case.box, region, solver))
+    )
+
+
+def _within(box: Box, formula: Formula) -> Formula:
+    """The formula, with the bounds of the inputs that it reads."""
+    read = _inputs_read(formula)
+    return all_of([*(atom for atom in (box.atoms() if read else ()) if atom.form[0][0][1] in read), formula])
+
+
+def _inputs_read(formula: Formula) -> set[int]:
+    return {index for atom in atoms(formula) for (kind, index), _ in atom.form if kind == "X"}
 
 
 def bound_inputs(query: Query) -> Query:
@@ -36,12 +65,9 @@ def _influential(query: Query) -> np.ndarray:
 
 def _bounded(case: Case, ignored: list[int], solver: RationalSolver) -> Case:
     box = case.box._replace(lower=case.box.lower.copy(), upper=case.box.upper.copy())
-    constrained = {index for atom in atoms(case.formula) for (kind, index), _ in atom.form if kind == "X"}
-    relevant = [atom for atom in box.atoms() if atom.form[0][0][1] in constrained]
-    constraints = all_of([*relevant, case.formula])  # with the outputs as free variables
-    with suppress(OutOfBudgetError):
-        if solver.solve(constraints) is None:
-            case, constrained, ignored = Case(box, any_of([])), set(), list(range(len(box.lower)))
+    if is_contradictory(box, case.formula, solver):
+        case, ignored = Case(box, any_of([])), list(range(len(box.lower)))
+    constrained, constraints = _inputs_read(case.formula), _within(box, case.formula)
     for index in np.flatnonzero(np.isinf(box.lower) | np.isinf(box.upper)).tolist():
         if index in constrained:
             with suppress(OutOfBudgetError):

@@ -7,11 +7,22 @@ Method: each subproblem recomputes backward linear bounds for the neurons still 
 Sound: yes, with rounding accounted for.
 Complete: on bounded boxes, unless the least margin is within the rounding slack. Such ties go to `settle`.
 After: Bunel et al., NeurIPS 2018 (BaB). It bounds by linear bounds in place of the LP, and scores a split
-    from the pass that it has already made in place of trying each.
+    from the pass that it has already made in place of trying each. `stepwise` has the paper's own choices.
 """
 
-from nnverify.engines.input_bab.engine import KERNEL, InputBab
+from collections.abc import Callable
 
-make = InputBab
+from nnverify.engines.input_bab.engine import KERNEL, InputBab
+from nnverify.ir.options import Options
+from nnverify.ir.query import Query
+from nnverify.ir.result import Event
 
 __all__ = ["KERNEL", "InputBab", "make"]
+
+
+def make(query: Query, options: Options, tell: Callable[[Event], None]) -> InputBab:
+    if options.bound == "lp" or options.branch == "smart" or options.select != "mixed" or options.trace:
+        from nnverify.engines.input_bab.stepwise import StepwiseInputBab
+
+        return StepwiseInputBab(query, options, tell)
+    return InputBab(query, options, tell)

@@ -8,15 +8,18 @@ import numpy as np
 from nnverify.bounds.backward import WORK
 from nnverify.bounds.linear import linear_ranges
 from nnverify.bounds.system import RowErrors, System, system_of
+from nnverify.bounds.tighten import BACKWARD
 from nnverify.engines.input_bab import workspace as ws
+from nnverify.engines.input_bab.branch import BY_LOSS, BY_WIDTH
 from nnverify.engines.input_bab.kernel import explore
-from nnverify.engines.settle import settle, too_close
+from nnverify.engines.roots import root_ranges, trust_in_bounds
+from nnverify.engines.settle import settle, settle_unbounded, too_close
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import entry_count
 from nnverify.ir.network import Affine
 from nnverify.ir.options import Options
 from nnverify.ir.query import Candidate, Query
-from nnverify.ir.result import Event
+from nnverify.ir.result import Event, Step
 from nnverify.ir.rounding import REAL
 from nnverify.native.kernel import Kernel
 from nnverify.search.subproblem import Expansion, Subproblem
@@ -34,10 +37,12 @@ _MISSES, _STATUS, _BOUNDS = 0, 1, 2
 
 class InputBab:
     batch_size = ws.MAX_BATCH
-    trusts = ""
 
     def __init__(self, query: Query, options: Options, tell: Callable[[Event], None]) -> None:
-        self._query, self._tell = query, tell
+        self._query, self._options, self._tell = query, options, tell
+        self.order, self.trusts = options.select, trust_in_bounds(options)
+        self._methods = BACKWARD if options.intermediate == "recomputed" else 0
+        self._axis = BY_WIDTH if options.branch == "longest" else BY_LOSS
         self._idle_spaces: list[ws.Workspace] = []
         self._lost_causes = 0
 
@@ -45,7 +50,8 @@ class InputBab:
         query = self._query
         # NumPy needs nothing loaded and has BLAS, but the kernel is faster on many boxes or sparse weights.
         is_dense = query.network.pass_work <= sum(map(entry_count, query.network.matrices))
-        use_numpy = is_dense and len(query.cases) <= _MAX_NUMPY_ROOTS
+        is_needed = self._options.tighten is not None or not self._methods
+        use_numpy = is_needed or (is_dense and len(query.cases) <= _MAX_NUMPY_ROOTS)
         roots = (self._root(case, use_numpy) for case in range(len(query.cases)))
         return Expansion(open=[root for root in roots if root], nodes=len(query.cases) if use_numpy else 0)
 
@@ -57,26 +63,33 @@ class InputBab:
                 return expansion._replace(open=[*expansion.open, *others])
         return self._explore(subproblems, budget)
 
+    def _trace(self, text: str) -> None:
+        if self._options.trace:
+            self._tell(Step(text))
+
     def _root(self, case: int, use_numpy: bool) -> Subproblem | None:
         query, state, bound = self._query, [np.zeros(_BOUNDS)], -np.inf
         if use_numpy:
-            ranges = linear_ranges(query.network, query.box(case))
+            ranges = root_ranges(query, case, self._options)
+            bound = query.conditions.least_margin(case, ranges[-1].lower)
+            self._trace(f"bound    the root's margin is at least {bound:.6g}")
             if query.conditions.refuted(case, ranges[-1].lower):
                 return None
-            bound = float(query.conditions.margin(case, query.conditions.atom_margins(case, ranges[-1].lower)))
             rows = [ends for ends, node in zip(ranges, query.network.nodes, strict=True) if isinstance(node, Affine)]
             state += [ends.lower for ends in rows] + [ends.upper for ends in rows]
         return Subproblem(case, query.box(case), bound, 1 / len(query.cases), np.concatenate(state))
 
     def _follow_up(self, subproblem: Subproblem) -> Expansion:
         """For a subproblem that is unbounded, or whose candidate was no witness."""
+        if not np.isfinite(subproblem.box).all():
+            return settle_unbounded(self._query, subproblem)
         status, settled = subproblem.state[_STATUS], Expansion(open=[subproblem])
         if status != ws.SUSPECT and self._lost_causes < _MAX_LOST_CAUSES:
             settled = settle(self._query, subproblem)._replace(nodes=1, work=_SETTLE_WORK)
-            self._lost_causes += len(settled.candidates)
+            self._lost_causes += 10 * len(settled.candidates)  # exact solving is slow
         if not settled.open:
             return settled
-        if status in (ws.PLAIN, ws.HOPELESS) or self._lost_causes >= _MAX_LOST_CAUSES:
+        if status == ws.HOPELESS or self._lost_causes >= _MAX_LOST_CAUSES:
             return settled._replace(open=[], undecided=[too_close(self._query, subproblem)])
         children = self._explore([subproblem], 0)
         return children._replace(candidates=[*settled.candidates, *children.candidates], work=_SETTLE_WORK)
@@ -90,12 +103,10 @@ class InputBab:
 
     @cached_property
     def _system(self) -> tuple[System, RowErrors]:
-        KERNEL.prepare()
-        if not KERNEL.is_native:
-            self._tell(KERNEL.slowness)
+        KERNEL.prepare(self._tell)
         return system_of(self._query.network, int(np.diff(self._query.conditions.atom_starts).max()))
 
-    def _explore(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
+    def _explore(self, subproblems: Sequence[Subproblem], budget: int, axis: int | None = None) -> Expansion:
         system, errors = self._system
         try:
             space = self._idle_spaces.pop()
@@ -105,7 +116,10 @@ class InputBab:
         for slot, subproblem in enumerate(reversed(subproblems)):
             _put(pool, slot, subproblem)
         pool.counts[ws.COUNT] = len(subproblems)
-        KERNEL(errors, self._query.conditions, space, budget if KERNEL.is_native else budget // 1000)
+        rules = ws.Rules(
+            budget if KERNEL.is_native else budget // 1000, self._axis if axis is None else axis, self._methods
+        )
+        KERNEL(errors, self._query.conditions, space, rules)
         left = [self._take(pool, slot) for slot in range(pool.counts[ws.COUNT])]
         finder = pool.counts[ws.FINDER]
         candidates = [Candidate(left[finder].case, space.candidate.copy())] if finder >= 0 else []
@@ -113,6 +127,12 @@ class InputBab:
         self._lost_causes += sum(self._is_lost_cause(pool.notes[finder, ws.STATUS], found) for found in candidates)
         self._idle_spaces.append(space)
         return expansion
+
+    def _known_ranges(self, subproblem: Subproblem) -> dict[int, Interval]:
+        """The bounds in its state, by affine node."""
+        sizes = {index: node.size for index, node in enumerate(self._query.network.nodes) if isinstance(node, Affine)}
+        ends = np.split(subproblem.state[_BOUNDS:].reshape(2, -1), np.cumsum(list(sizes.values()))[:-1], axis=1)
+        return {index: Interval(*own) for index, own in zip(sizes, ends, strict=True) if own.size}
 
     def _take(self, pool: ws.Pile, slot: int) -> Subproblem:
         notes, lower, upper, inputs = (

@@ -1,11 +1,29 @@
 """Combines what is known of a case's clauses along its formula."""
 
 import math
+from typing import NamedTuple
 
-from nnverify.engines.input_bab.clauses import Findings
+import numpy as np
+
 from nnverify.ir.query import ALL, CLAUSE, Conditions
-from nnverify.native.arrays import Flags, Indices, Vector
+from nnverify.native.arrays import Flags, Indices, Table, Vector
 from nnverify.native.marks import compiled
+
+
+class Findings(NamedTuple):
+    """For each node of a case's formula, by its number from the root."""
+
+    margin: Vector  # a lower bound; above 0 refutes the node
+    lower: Table  # a box that holds all the node's solutions
+    upper: Table
+    point: Table  # of a clause: where its bounds are weakest
+    scores: Table  # of a clause: how much of its relaxation loss each input causes
+    paid: Vector  # of a clause: the slack in its margin
+
+    @staticmethod
+    def allocate(nodes: int, inputs: int) -> "Findings":
+        lower, upper, point, scores = np.zeros((4, nodes, inputs))
+        return Findings(np.zeros(nodes), lower, upper, point, scores, np.zeros(nodes))
 
 
 @compiled

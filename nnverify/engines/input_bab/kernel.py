@@ -2,11 +2,12 @@
 
 import math
 
-from nnverify.bounds.backward import WORK
+from nnverify.bounds.backward import PAID, WORK
+from nnverify.bounds.clause import bound_clause
 from nnverify.bounds.shrink import shrink, system_at
 from nnverify.bounds.system import UNUSED, RowErrors, System, find_repeats
-from nnverify.bounds.tighten import is_unstable, tighten
-from nnverify.engines.input_bab.clauses import bound_clause
+from nnverify.bounds.tighten import INTERVALS, is_unstable, tighten
+from nnverify.engines.input_bab.branch import choose_axis, share_loss
 from nnverify.engines.input_bab.formula import close_refuted, fold_boxes, fold_margins
 from nnverify.engines.input_bab.probe import probe
 from nnverify.engines.input_bab.workspace import (
@@ -27,6 +28,7 @@ from nnverify.engines.input_bab.workspace import (
     SUSPECT,
     TIED,
     Pile,
+    Rules,
     Workspace,
 )
 from nnverify.ir.query import CLAUSE, Conditions
@@ -40,7 +42,7 @@ _NODE_WORK = 500
 
 
 @compiled
-def explore(errors: RowErrors, conditions: Conditions, space: Workspace, budget: int) -> None:
+def explore(errors: RowErrors, conditions: Conditions, space: Workspace, rules: Rules) -> None:
     """Work on the pool, top first, until it is empty, the budget is spent or a candidate is found.
 
     What is still open is then in the pool, the subproblem that gave the candidate included.
@@ -51,18 +53,18 @@ def explore(errors: RowErrors, conditions: Conditions, space: Workspace, budget:
     while not is_done and path.counts[COUNT] + pool.counts[COUNT] > 0:
         if path.counts[COUNT] == 0:
             _enter(space)
-        has_candidate = _visit(errors, conditions, space)
+        has_candidate = _visit(errors, conditions, space, rules)
         pool.counts[NODES] += 1
         pool.counts[FINDER] = pool.counts[COUNT] if has_candidate else -1
         space.backward.counts[WORK] += _NODE_WORK
         is_crowded = pool.counts[COUNT] + MAX_DEPTH + 2 >= len(pool.notes) or path.counts[COUNT] == MAX_DEPTH
-        is_done = has_candidate or is_crowded or space.backward.counts[WORK] >= budget
+        is_done = has_candidate or is_crowded or space.backward.counts[WORK] >= rules.budget
     while path.counts[COUNT] > 0:
         _leave(space, True)
 
 
 @compiled
-def _visit(errors: RowErrors, conditions: Conditions, space: Workspace) -> bool:
+def _visit(errors: RowErrors, conditions: Conditions, space: Workspace, rules: Rules) -> bool:
     """Bound the subproblem on top of the path, then prune or split it. True if it gave a candidate instead."""
     top = space.path.counts[COUNT] - 1
     notes, lower, upper, closed = (
@@ -73,7 +75,7 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace) -> bool:
     )
     case, system, findings = int(notes[CASE]), system_at(space.systems, int(notes[LEVEL])), space.findings
 
-    tighten(system, errors, notes[AGE] == 0, space.backward, lower, upper, space.batch, space.sensitivity)
+    tighten(system, errors, rules.methods | INTERVALS * (notes[AGE] == 0), space.backward, lower, upper)
     if not _bound_formula(system, conditions, space, top):
         space.path.counts[COUNT] -= 1
         return False
@@ -85,10 +87,10 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace) -> bool:
     _copy(findings.point[clause], space.candidate, system.inputs)
     margin = probe(
         system, space.backward, lower, upper, conditions, case, closed, clause,
-        space.candidate, space.bundle.values, space.margins, space.deciding,
+        space.candidate, space.margins, space.deciding,
     )  # fmt: skip
     unstable = _count_unstable(system, lower, upper)
-    axis = _choose_axis(system.inputs, lower, upper, findings.scores[clause])
+    axis = choose_axis(rules.axis, lower, upper, findings.scores[clause])
     noise = 2 * findings.paid[clause]
     if notes[AGE] > 0 and _slack_is_stale(notes, margin, noise):
         _leave(space, False)
@@ -110,16 +112,19 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace) -> bool:
 def _bound_formula(system: System, conditions: Conditions, space: Workspace, top: int) -> bool:
     """False if the formula has no solution in the box."""
     case, closed, findings = int(space.path.notes[top, CASE]), space.closed[top], space.findings
+    state, lower, upper = space.backward, space.path.lower[top], space.path.upper[top]
     first = conditions.case_starts[case]
     for node in range(conditions.case_starts[case + 1] - first):
         findings.margin[node] = math.inf
         if conditions.kinds[first + node] == CLAUSE and not closed[node]:
-            first_atom = conditions.atom_starts[first + node]
-            atoms = conditions.atom_starts[first + node + 1] - first_atom
-            bound_clause(
-                system, space.backward, space.path.lower[top], space.path.upper[top], space.sensitivity,
-                conditions, first_atom, atoms, space.bundle, findings, node,
-            )  # fmt: skip
+            start, end = conditions.atom_starts[first + node], conditions.atom_starts[first + node + 1]
+            forms, limits = conditions.forms[start:end], conditions.limits[start:end]
+            box = findings.lower[node], findings.upper[node]
+            findings.margin[node] = bound_clause(system, state, lower, upper, forms, limits, *box)
+            if findings.margin[node] <= 0:
+                _copy(state.bundle.point, findings.point[node], system.inputs)
+                findings.paid[node] = state.totals[PAID, 0]
+                share_loss(state, lower, upper, findings.scores[node])
     fold_margins(conditions, case, findings.margin, space.deciding)
     close_refuted(conditions, case, findings.margin, closed)
     return not closed[0] and fold_boxes(conditions, case, closed, findings)
@@ -137,17 +142,6 @@ def _count_unstable(system: System, lower: Vector, upper: Vector) -> int:
     for neuron in range(system.inputs, system.first_form):
         count += system.layer[neuron] != UNUSED and is_unstable(lower, upper, neuron)
     return count
-
-
-@compiled
-def _choose_axis(inputs: int, lower: Vector, upper: Vector, scores: Vector) -> int:
-    """The input with the highest score, and among equals the widest. -1 if none can be split."""
-    axis, best = -1, (-1.0, 0.0)
-    for i in range(inputs):
-        merit = (scores[i] if scores[i] > 0 else 0.0), upper[i] - lower[i]
-        if lower[i] < lower[i] / 2 + upper[i] / 2 < upper[i] and merit > best:
-            axis, best = i, merit
-    return axis
 
 
 @compiled

@@ -22,11 +22,11 @@ def probe(
     closed: Flags,
     clause: int,
     point: Vector,
-    values: Table,
     margins: Vector,
     deciding: Indices,
 ) -> float:
     """Move `point` to the best of the points around it for the clause, and return the formula's margin there."""
+    values = state.values
     _spread_points(system.inputs, lower, upper, point, values)
     state.counts[WORK] += evaluate(system, upper, values)
     first, end = conditions.case_starts[case], conditions.case_starts[case + 1]

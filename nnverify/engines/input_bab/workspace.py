@@ -7,9 +7,8 @@ import numpy as np
 from nnverify.bounds.backward import Backward
 from nnverify.bounds.shrink import LEVELS, Systems
 from nnverify.bounds.system import System
-from nnverify.engines.input_bab.clauses import Bundle, Findings
+from nnverify.engines.input_bab.formula import Findings
 from nnverify.ir.query import Conditions
-from nnverify.native import lanes
 from nnverify.native.arrays import Flags, FlagTable, Indices, Table, Vector
 
 MAX_DEPTH = 96
@@ -30,6 +29,12 @@ PLAIN, SUSPECT, TIED, HOPELESS = 0, 1, 2, 3
 
 # Entries of `Pile.counts`: its height, the subproblems bounded, and which one gave the candidate, or -1.
 COUNT, NODES, FINDER = 0, 1, 2
+
+
+class Rules(NamedTuple):
+    budget: int
+    axis: int  # the input to halve, or a rule of `branch`
+    methods: int  # of `tighten`, beside the intervals that a subproblem gets on leaving the pool
 
 
 class Pile(NamedTuple):
@@ -53,9 +58,6 @@ class Workspace(NamedTuple):
     parted: Pile  # each level's bounds at the time that the next level was shrunk from it
     systems: Systems
     backward: Backward
-    batch: Indices
-    sensitivity: Table
-    bundle: Bundle
     findings: Findings
     deciding: Indices
     open_forms: Flags
@@ -72,10 +74,7 @@ class Workspace(NamedTuple):
             closed=np.zeros((MAX_DEPTH, nodes), bool),
             parted=Pile.allocate(LEVELS, size),
             systems=Systems.allocate(system),
-            backward=Backward.allocate(size),
-            batch=np.zeros(lanes.WIDTH, np.int64),
-            sensitivity=np.zeros((size, inputs)),
-            bundle=Bundle.allocate(atoms, inputs, size),
+            backward=Backward.allocate(system, atoms),
             findings=Findings.allocate(nodes, inputs),
             deciding=np.zeros(nodes, np.int64),
             open_forms=np.zeros(size - system.first_form, bool),

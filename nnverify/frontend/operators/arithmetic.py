@@ -75,7 +75,8 @@ def divide(call: Call) -> Value:
     rounding = np.where(np.frexp(size)[0] == 0.5, 0.0, 2 * UNIT / size + TINY)
     error = spread / size / (size - spread) * (1 + own_gamma(0)) + rounding
     # Two roundings, since a runtime may multiply by the reciprocal.
-    return _scaled(call.graph, call.inputs[0], Factor(1 / value, error if error.any() else None), 2)
+    reciprocal = Factor(1 / value, error if error.any() else None)
+    return _scaled(call.graph, call.inputs[0], reciprocal, 2, value if divisor.error is None else None)
 
 
 @rule("MatMul")
@@ -96,11 +97,11 @@ def gemm(call: Call) -> Value:
         product = _scaled(graph, product, Factor(np.array(alpha)), 1)
     if beta != 1:
         addend = [_scaled(graph, c, Factor(np.array(beta)), 1) for c in addend]
-    # The runtime may start its accumulator from C, which then takes part in every rounding.
-    return _sum(graph, [product, *addend], [1.0, 1.0], a.shape[-1] + 1) if addend else product
+    return _sum(graph, [product, *addend], [1.0, 1.0]) if addend else product
 
 
-def _sum(graph: Graph, values: Sequence[Value], signs: Sequence[float], roundings: int = 0) -> Tensor:
+def _sum(graph: Graph, values: Sequence[Value], signs: Sequence[float]) -> Tensor:
+    """A runtime may start a matrix product from another summand, which then takes part in all its roundings."""
     shape, dtype = within_limit(np.broadcast_shapes(*(value.shape for value in values))), values[0].dtype
     bias: Constant | None = None
     summands: list[tuple[Tensor, float]] = []
@@ -109,19 +110,23 @@ def _sum(graph: Graph, values: Sequence[Value], signs: Sequence[float], rounding
             bias = sign * value
         else:
             summands.append((graph.tensor(value), sign))
+    accumulation = max(graph.accumulations.get(tensor.node, 0) for tensor, _ in summands) if summands else 0
     constant = np.broadcast_to(0.0 if bias is None else bias, shape)
     if bias is not None and len(summands) == 1 and summands[0][1] == 1 and summands[0][0].shape == shape:
-        # A bias joins the product before it, as it does in runtimes that fuse the two.
-        node = graph.nodes[graph.whole(summands[0][0]).node]
+        node = graph.nodes[graph.whole(summands[0][0]).node]  # a bias joins the node before it
         if isinstance(node, Affine) and not node.bias.any():
-            return graph.affine(list(node.terms), constant, node.roundings + 1, dtype)
+            total = graph.affine(list(node.terms), constant, max(node.roundings, accumulation) + 1, dtype, node.divisor)
+            graph.accumulations[total.node] = accumulation
+            return total
     terms = [graph.term(tensor, shape, Factor(np.array(sign))) for tensor, sign in summands]
-    return graph.affine(terms, constant, max(roundings, len(values) - 1), dtype)
+    return graph.affine(terms, constant, accumulation + len(values) - 1, dtype)
 
 
-def _scaled(graph: Graph, value: Value, factor: Factor, roundings: int) -> Tensor:
+def _scaled(graph: Graph, value: Value, factor: Factor, roundings: int, divisor: Constant | None = None) -> Tensor:
     shape = np.broadcast_shapes(value.shape, factor.value.shape)
-    return graph.affine([graph.term(graph.tensor(value), shape, factor)], np.zeros(shape), roundings, value.dtype)
+    term = graph.term(graph.tensor(value), shape, factor)
+    divisors = None if divisor is None else np.broadcast_to(divisor, shape).ravel()
+    return graph.affine([term], np.zeros(shape), roundings, value.dtype, divisors)
 
 
 def _split_product(graph: Graph, left: Value, right: Value) -> tuple[Value, Factor, bool]:
@@ -156,4 +161,6 @@ def _matrix_product(graph: Graph, left: Value, right: Value) -> Tensor:
     term = Term(x.node, matrix(factor.value), None if factor.error is None else matrix(factor.error))
     # Adding an exact zero does not round.
     roundings = depth if factor.error is not None else int(row_lengths(term.weights).max(initial=0))
-    return graph.affine([term], np.zeros(shape), roundings, x.dtype)
+    product = graph.affine([term], np.zeros(shape), roundings, x.dtype)
+    graph.accumulations[product.node] = roundings
+    return product

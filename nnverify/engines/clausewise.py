@@ -1,0 +1,175 @@
+"""Runs a method that decides one conjunction of atoms, on the reduced network, under the search loop.
+
+A method is a generator, so that it keeps its trail or its tableau between turns and reads like its pseudo-code.
+It yields after each node. When it is resumed after a candidate, that candidate was no witness. When it returns,
+all of the clause that it did not yield as undecided is proved.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from nnverify.bounds.reduced import Reduced, reduce
+from nnverify.engines.roots import root_ranges, trust_in_bounds
+from nnverify.engines.settle import settle, settle_unbounded, too_close
+from nnverify.ir.errors import UnsuitedError
+from nnverify.ir.interval import Interval
+from nnverify.ir.options import Options
+from nnverify.ir.query import Candidate, Clause, Query
+from nnverify.ir.result import Event, Step
+from nnverify.native.arrays import Indices, Vector
+from nnverify.search.subproblem import Expansion, Subproblem, Undecided
+
+if TYPE_CHECKING:
+    from nnverify.solvers.clause_lp import ClauseLP
+
+_MAX_CLAUSES = 4096  # that multiplying a formula out may make
+_MAX_UNDECIDED = 20  # leaves of one clause; by then a proof is lost, and a witness unlikely
+
+
+class Progress(NamedTuple):
+    proved: float = 0.0  # share of the clause's search tree
+
+
+Steps = Iterator[Progress | Candidate | Undecided]
+
+
+class Task:
+    """One clause of one case, and the tools that all methods share."""
+
+    def __init__(
+        self, engine: "Clausewise", subproblem: Subproblem, clause: Clause, ranges: list[Interval], reduced: Reduced
+    ) -> None:
+        self.engine, self.options, self.tell = engine, engine.options, engine.tell
+        self.subproblem, self.clause, self.reduced = subproblem, clause, reduced
+        self.is_settled = False
+        """Set once there is nothing more to find, whatever the method has left to search."""
+        self._ranges, self._doubts = ranges, 0
+
+    @cached_property
+    def lp(self) -> "ClauseLP":
+        from nnverify.solvers.clause_lp import ClauseLP
+
+        return ClauseLP(self.reduced, self.clause)
+
+    @property
+    def root_bounds(self) -> Interval:
+        """Of the inputs, then the neurons."""
+        return Interval(*np.hstack([self.reduced.box, np.array(self.reduced.ranges)[:, : self.reduced.unstable]]))
+
+    def trace(self, action: str, text: Callable[[], str], depth: int = 0) -> None:
+        if self.options.trace:
+            self.tell(Step(f"{'  ' * depth}{action:9}{text()}"))
+
+    def describe(self, neuron: int, phase: int) -> str:
+        return f"{self.reduced.neurons[neuron]} {'active' if phase > 0 else 'inactive'}"
+
+    def candidate(self, point: Vector) -> Candidate:
+        self.trace(
+            "try", lambda: f"the input ({', '.join(f'{x:.6g}' for x in self.engine.query.all_inputs(point)[:8])})"
+        )
+        return Candidate(self.subproblem.case, point)
+
+    def try_phases(self, phases: Indices) -> Steps:
+        """Offer the point of a linear piece that is deepest inside the clause, and so safest from rounding."""
+        if (point := self.lp.deepest_point(phases)) is not None:
+            yield self.candidate(point)
+
+    def finish_leaf(self, phases: Indices) -> Steps:
+        """For a piece with every phase fixed that the method has not refuted: a witness, a tie, or undecided."""
+        yield from self.try_phases(phases)
+        if self.lp.check(phases).conflict is not None:
+            return
+        if not self._doubts:
+            self.is_settled = yield from self.settle()
+        self._doubts += 1
+        if not self.is_settled and not (yield from self.settle(phases)):
+            self.is_settled = self._doubts >= _MAX_UNDECIDED
+            yield too_close(
+                self.engine.query, self.subproblem._replace(bound=0.0, share=self.subproblem.share / _MAX_UNDECIDED)
+            )
+
+    def settle(self, phases: Indices | None = None) -> Generator[Candidate, None, bool]:
+        """Whether exact arithmetic proves the whole case, or its part with all these phases."""
+        chosen = None if phases is None else dict(zip(self.reduced.neurons, phases.tolist(), strict=True))
+        settled = settle(self.engine.query, self.subproblem, self._ranges, chosen)
+        self.trace("exact", lambda: "a tie, in rationals: " + ("still open" if settled.open else "no solution"))
+        yield from settled.candidates
+        return not settled.open
+
+
+class Clausewise:
+    batch_size, order = 1, "depth"
+
+    def __init__(
+        self, method: Callable[[Task], Steps], query: Query, options: Options, tell: Callable[[Event], None]
+    ) -> None:
+        self._method, self.query, self.options, self.tell = method, query, options, tell
+        self.trusts = trust_in_bounds(options)
+        self._roots: dict[int, tuple[list[Interval], Reduced | None]] = {}
+        self._clauses: list[tuple[Clause, float]] = []  # each with its share of the region
+        self._runs: dict[int, Steps] = {}
+        self._lock = threading.Lock()
+
+    def start(self) -> Expansion:
+        """A subproblem's state is the number of its clause."""
+        subproblems = []
+        for case in range(len(self.query.cases)):
+            if (clauses := self.query.conditions.clauses(case, _MAX_CLAUSES)) is None:
+                raise UnsuitedError(f"the property multiplies out to over {_MAX_CLAUSES:,} conjunctions", "input-bab")
+            for clause in clauses:
+                share, state = 1 / len(self.query.cases) / len(clauses), np.array([len(self._clauses)], float)
+                subproblems.append(Subproblem(case, self.query.box(case), -np.inf, share, state))
+                self._clauses.append((clause, share))
+        return Expansion(open=subproblems[::-1])
+
+    def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
+        (subproblem,), began = subproblems, time.perf_counter_ns()
+        number, nodes = int(subproblem.state[0]), 0
+        run = self._runs.pop(number, None) or self._run(subproblem)
+        for step in run:
+            spent = time.perf_counter_ns() - began
+            if isinstance(step, Progress):
+                nodes += 1
+                subproblem = subproblem._replace(share=self._clauses[number][1] * (1 - step.proved))
+            elif isinstance(step, Subproblem):
+                subproblem = step
+            if spent >= budget or isinstance(step, Candidate | Undecided):
+                self._runs[number] = run
+                found = [step] if isinstance(step, Candidate) else []
+                return Expansion([subproblem], found, [step] if isinstance(step, Undecided) else [], nodes, spent)
+        return Expansion(nodes=max(nodes, 1), work=time.perf_counter_ns() - began)
+
+    def _root(self, case: int) -> tuple[list[Interval], Reduced | None]:
+        with self._lock:
+            if case not in self._roots:
+                ranges = root_ranges(self.query, case, self.options)
+                is_refuted = self.query.conditions.refuted(case, ranges[-1].lower)
+                self._roots = {case: (ranges, None if is_refuted else reduce(self.query.network, ranges))}
+            return self._roots[case]
+
+    def _run(self, subproblem: Subproblem) -> Iterator[Progress | Candidate | Undecided | Subproblem]:
+        clause, _ = self._clauses[int(subproblem.state[0])]
+        ranges, reduced = self._root(subproblem.case)
+        bound = float(np.max(ranges[-1].lower[clause.forms] - clause.limits))
+        if self.options.trace:
+            unstable = f"; {reduced.unstable} unstable neurons" if reduced else ""
+            self.tell(
+                Step(f"bound    {self.options.tightening} bounds give a margin of at least {bound:.6g}{unstable}")
+            )
+        if bound > 0 or reduced is None:
+            return
+        if not reduced.is_finite:
+            settled = settle_unbounded(self.query, subproblem)
+            yield from (*settled.candidates, *settled.undecided)
+            return
+        task = Task(self, subproblem._replace(bound=bound), clause, ranges, reduced)
+        yield task.subproblem
+        for step in self._method(task):
+            yield step
+            if task.is_settled:
+                return

@@ -1,0 +1,112 @@
+"""The only importer of OR-Tools. An LP's answer is only a hint, until `Program.certify` has checked its duals."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from ortools.linear_solver import linear_solver_pb2 as messages
+from ortools.linear_solver import pywraplp
+
+from nnverify.ir.interval import Interval
+from nnverify.ir.matrix import sparse
+from nnverify.native.arrays import Vector
+from nnverify.solvers.program import Program
+
+_NARROW = 1e-10  # a scaled row's range below this is passed as an equation, which solves faster
+_GLOP = "use_preprocessing:false use_scaling:false max_number_of_iterations:100000"
+_MIP_PARAMETERS = {"scip": "limits/solutions=1", "highs": "mip_max_improving_sols=1\nthreads=1", "cbc": ""}
+
+
+class Solution(NamedTuple):
+    point: Vector
+    duals: Vector
+
+
+class WarmLP:
+    """One program, solved for many costs and bounds, each time from the last basis. One thread at a time."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        scaled, self._row_factors = program.scaled()
+        self._solver = _load("glop", _model(scaled))
+        self._solver.SetSolverSpecificParametersAsString(_GLOP)
+        self._variables, self._objective = self._solver.variables(), self._solver.Objective()
+        self._cost, self._bounds = np.zeros(len(self._variables)), np.array(scaled.bounds)
+
+    def minimise(self, cost: Vector, bounds: Interval) -> Solution | None:
+        """None if the solver has no solution, from which nothing follows."""
+        unit_cost = cost * (self.program.bounds.upper - self.program.bounds.lower)
+        scale = np.ldexp(1.0, np.frexp(np.abs(unit_cost).max(initial=0.0))[1])
+        unit_cost, unit_bounds = unit_cost / scale, self.program.to_unit(np.array(bounds))
+        for index in np.flatnonzero(unit_cost != self._cost).tolist():
+            self._objective.SetCoefficient(self._variables[index], unit_cost[index])
+        for index in np.flatnonzero((unit_bounds != self._bounds).any(axis=0)).tolist():
+            self._variables[index].SetBounds(*unit_bounds[:, index])
+        self._cost, self._bounds = unit_cost, unit_bounds
+        if self._solver.Solve() != pywraplp.Solver.OPTIMAL:
+            return None
+        response = _response(self._solver)
+        duals = np.fromiter(response.dual_value, float) * self._row_factors * scale
+        return Solution(self.program.from_unit(np.fromiter(response.variable_value, float)), duals)
+
+    def lower_bound(self, cost: Vector) -> tuple[float, Vector | None]:
+        """A certified bound on the minimum, and the point that the solver found."""
+        if solution := self.minimise(cost, self.program.bounds):
+            return float(
+                np.fmax(self.program.certify(cost, solution.duals, self.program.bounds).bound, -np.inf)
+            ), solution.point
+        return -np.inf, None
+
+
+class MipAnswer(NamedTuple):
+    """On the solver's word."""
+
+    is_infeasible: bool
+    point: Vector | None
+    bound: float  # on the objective
+
+
+def solve_mip(
+    program: Program, objective: int, bounds: Interval, solver: str, seconds: float | None = None
+) -> MipAnswer:
+    """Minimise one variable. With no time given, stop at the first solution."""
+    scaled, _ = program.scaled()
+    model = _model(Program(scaled.matrix, scaled.rows, Interval(*program.to_unit(np.array(bounds))), scaled.is_binary))
+    model.variable[objective].objective_coefficient = 1.0
+    mip = _load(solver, model)
+    if seconds is None:
+        mip.SetSolverSpecificParametersAsString(_MIP_PARAMETERS[solver])
+    else:
+        mip.SetTimeLimit(int(seconds * 1000))
+    status = mip.Solve()
+    if status not in (pywraplp.Solver.OPTIMAL, pywraplp.Solver.FEASIBLE):
+        return MipAnswer(status == pywraplp.Solver.INFEASIBLE, None, -np.inf)
+    response = _response(mip)
+    lower, upper = (end[objective] for end in program.bounds)
+    point = program.from_unit(np.fromiter(response.variable_value, float))
+    return MipAnswer(False, point, lower + response.best_objective_bound * (upper - lower))
+
+
+def _model(program: Program) -> Any:
+    model, entries = messages.MPModelProto(), sparse(program.matrix)
+    for lower, upper, is_binary in zip(*np.array(program.bounds).tolist(), program.is_binary.tolist(), strict=True):
+        model.variable.add(lower_bound=lower, upper_bound=upper, is_integer=is_binary)
+    for row, (lower, upper) in enumerate(np.transpose(program.rows).tolist()):
+        if upper - lower < _NARROW:
+            lower = upper = lower / 2 + upper / 2
+        own = slice(*entries.starts[row : row + 2])
+        columns, values = entries.columns[own].tolist(), entries.values[own].tolist()
+        model.constraint.add(var_index=columns, coefficient=values, lower_bound=lower, upper_bound=upper)
+    return model
+
+
+def _load(name: str, model: Any) -> Any:
+    solver = pywraplp.Solver.CreateSolver(name.upper())
+    if complaint := solver.LoadModelFromProto(model):
+        raise RuntimeError(f"OR-Tools refused the model: {complaint}")
+    return solver
+
+
+def _response(solver: Any) -> Any:
+    response = messages.MPSolutionResponse()
+    solver.FillSolutionResponseProto(response)
+    return response
