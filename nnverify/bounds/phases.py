@@ -61,25 +61,13 @@ class PhaseBounds:
         KERNEL(self._space, INTERVALS)  # computes the slack, for the whole box
 
     def priorities(self) -> Indices:
-        """After `narrow`: the neurons, from the best to split to the worst."""
-        import os
+        """After `narrow`: the neurons, from the best to split to the worst.
 
-        space, mode = self._space, os.environ.get("M", "0")
-        losses, area = space.losses[self._neurons], space.state.intercept[self._neurons]
-        if mode == "0":
-            return np.lexsort((-area, -losses, self._layers))
-        if mode == "1":
-            return np.lexsort((-area, self._layers))
-        if mode == "2":
-            return np.lexsort((-area, -losses))
-        if mode == "3":
-            return np.lexsort((-area, -losses * 0.5 ** (self._layers / 2)))
-        if mode == "4":
-            return np.lexsort((-area, -losses * 0.25 ** (self._layers / 2)))
-        if mode == "5":
-            return np.lexsort((-area, self._layers, losses == 0))
-        if mode == "6":
-            return np.lexsort((-area, -losses * 0.1 ** (self._layers / 2)))
+        With few inputs the earliest layer comes first, since its cuts are exact and fix many later phases.
+        """
+        space = self._space
+        first = self._layers if space.system.inputs <= MAX_LP_INPUTS else -space.losses[self._neurons]
+        return np.lexsort((-space.state.intercept[self._neurons], first))
 
     def choose(self, is_open: Flags) -> int:
         order = self.priorities()

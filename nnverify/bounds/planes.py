@@ -8,6 +8,7 @@ import numpy as np
 from nnverify.ir.rounding import TINY, above, below, own_gamma
 from nnverify.native.arrays import Flags, Indices, Table, Vector
 from nnverify.native.marks import compiled
+from nnverify.native.rows import exchange
 
 _MAX_PIVOTS = 48
 
@@ -119,7 +120,8 @@ def minimax(
         column = _entering(lp, count, inputs, row) if row >= 0 else -1
         if column < 0:
             break
-        _pivot(lp, count, inputs, row, column)
+        exchange(lp.rows, count + 1, row, column)
+        lp.basic[row], lp.nonbasic[column] = lp.nonbasic[column], lp.basic[row]
     for plane in range(count):
         weights[plane] = 0.0
     for column in range(inputs + 1):
@@ -182,18 +184,3 @@ def _entering(lp: Minimax, count: int, inputs: int, row: int) -> int:
         if lp.rows[row, column] > 0 and lp.rows[count, column] < cheapest * lp.rows[row, column]:
             best, cheapest = column, lp.rows[count, column] / lp.rows[row, column]
     return best
-
-
-@compiled
-def _pivot(lp: Minimax, count: int, inputs: int, row: int, column: int) -> None:
-    solved, scale = lp.rows[row], -1.0 / lp.rows[row, column]
-    solved[column] = -1.0
-    for j in range(inputs + 2):
-        solved[j] *= scale
-    for other in range(count + 1):
-        factor = lp.rows[other, column]
-        if other != row and factor != 0:
-            lp.rows[other, column] = 0.0
-            for j in range(inputs + 2):
-                lp.rows[other, j] += factor * solved[j]
-    lp.basic[row], lp.nonbasic[column] = lp.nonbasic[column], lp.basic[row]

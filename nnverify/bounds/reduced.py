@@ -68,7 +68,7 @@ def reduce(network: Network, ranges: list[Interval]) -> Reduced:
         weights=np.vstack([_coefficients(done.multipliers, unknowns, len(done.paid)) for done in passes]),
         bias=np.concatenate([done.constant for done in passes]),
         slack=np.concatenate([done.paid for done in passes]),
-        ranges=Interval(*np.hstack([np.array(ranges[top])[:, kept] for top, kept in rows.items()])),
+        ranges=Interval(*np.hstack([ranges[top].part(kept) for top, kept in rows.items()])),
         layer=layer,
     )
 

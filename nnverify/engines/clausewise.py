@@ -35,7 +35,8 @@ class Progress(NamedTuple):
     proved: float = 0.0  # share of the clause's search tree
 
 
-Steps = Iterator[Progress | Candidate | Undecided]
+Finding = Progress | Candidate | Undecided
+Steps = Iterator[Finding]
 
 
 class Task:
@@ -59,7 +60,7 @@ class Task:
     @property
     def root_bounds(self) -> Interval:
         """Of the inputs, then the neurons."""
-        return Interval(*np.hstack([self.reduced.box, np.array(self.reduced.ranges)[:, : self.reduced.unstable]]))
+        return Interval(*np.hstack([self.reduced.box, self.reduced.ranges.part(slice(self.reduced.unstable))]))
 
     def trace(self, action: str, text: Callable[[], str], depth: int = 0) -> None:
         if self.options.trace:
@@ -112,7 +113,7 @@ class Clausewise:
         self.trusts = trust_in_bounds(options)
         self._roots: dict[int, tuple[list[Interval], Reduced | None]] = {}
         self._clauses: list[tuple[Clause, float]] = []  # each with its share of the region
-        self._runs: dict[int, Steps] = {}
+        self._runs: dict[int, Iterator[Finding | Subproblem]] = {}
         self._lock = threading.Lock()
 
     def start(self) -> Expansion:
@@ -152,7 +153,7 @@ class Clausewise:
                 self._roots = {case: (ranges, None if is_refuted else reduce(self.query.network, ranges))}
             return self._roots[case]
 
-    def _run(self, subproblem: Subproblem) -> Iterator[Progress | Candidate | Undecided | Subproblem]:
+    def _run(self, subproblem: Subproblem) -> Iterator[Finding | Subproblem]:
         clause, _ = self._clauses[int(subproblem.state[0])]
         ranges, reduced = self._root(subproblem.case)
         bound = float(np.max(ranges[-1].lower[clause.forms] - clause.limits))

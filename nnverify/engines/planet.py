@@ -61,7 +61,7 @@ class _Planet:
             if margin > 0:
                 self._task.trace("prune", lambda: "bounds refute these phases", trail.level)
                 return self.all_decisions()
-            lower, upper = (end[self._task.reduced.inputs :] for end in self._bounds[-1])
+            lower, upper = self._bounds[-1].part(slice(self._task.reduced.inputs, None))
             # A phase is active where z > 0 and inactive elsewhere, so that each input has just one.
             implied = np.flatnonzero((trail.signs == 0) & ((lower > 0) | (upper <= 0)))
             literals = ((implied + 1) * np.where(upper[implied] <= 0, -1, 1)).tolist()

@@ -111,7 +111,7 @@ class Graph:
             return Factor(finite(value))
         if value.node not in self._constant_ranges:
             return None
-        lower, upper = (finite(end[value.index]) for end in self._constant_ranges[value.node])
+        lower, upper = map(finite, self._constant_ranges[value.node].part(value.index))
         centre = lower / 2 + upper / 2
         return Factor(centre, above(np.maximum(upper - centre, centre - lower)))
 

@@ -21,6 +21,9 @@ class Interval(NamedTuple):
     def magnitude(self) -> Floats:
         return np.maximum(-self.lower, self.upper)
 
+    def part(self, index: Any) -> "Interval":
+        return Interval(self.lower[index], self.upper[index])
+
     def rectified(self) -> "Interval":
         return Interval(np.maximum(self.lower, 0.0), np.maximum(self.upper, 0.0))
 

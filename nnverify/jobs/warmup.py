@@ -3,12 +3,13 @@
 from nnverify.bounds import phases
 from nnverify.engines import input_bab
 from nnverify.frontend.vnnlib import parser
+from nnverify.solvers import tableau
 
 
 def warm_up() -> str | None:
     """Returns the path of the default engine's kernel, or None if there is no cache to keep it in."""
     parser()
-    kernels = input_bab.KERNEL, phases.KERNEL
+    kernels = input_bab.KERNEL, phases.KERNEL, tableau.KERNEL
     for kernel in kernels:
         kernel.prepare()
     for kernel in kernels:

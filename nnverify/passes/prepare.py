@@ -26,7 +26,7 @@ def prepare(problem: Problem, precision: Precision) -> Query:
     is_fixed = lower == np.max([case.box.upper for case in cases], axis=0)
     free = np.flatnonzero(~is_fixed)
     folded = _after(_embedding(free, np.where(is_fixed, lower, 0.0), 0), exported) if is_fixed.any() else exported
-    return Query(cases, conditions, precision, model, exported, fuse(folded, precision), free)
+    return Query(cases, conditions, precision, executed, exported, fuse(folded, precision), free)
 
 
 def _embedding(positions: Indices, rest: Vector, roundings: int) -> Network:

@@ -10,7 +10,7 @@ _MAX_BYTES = 2**26
 
 
 class Frontier:
-    """Worst bound first, or by `depth` or `breadth`. Once that queue has grown large, newest first, which keeps memory flat."""
+    """Worst bound first, or by `depth` or `breadth`. Once large, it turns depth-first to keep memory flat."""
 
     def __init__(self, order: str = "worst") -> None:
         self._order = order

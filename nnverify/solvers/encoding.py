@@ -59,7 +59,7 @@ class Encoding(ProgramBuilder):
         Atoms with a narrower range count for more, which keeps the sign and makes all of them matter.
         """
         rows = self.reduced.unstable + clause.forms
-        least, most = (end[rows] - clause.limits for end in self.reduced.ranges)
+        least, most = np.array(self.reduced.ranges.part(rows)) - clause.limits
         widths = np.maximum(most, 0.0) - np.minimum(least, 0.0)
         scales = np.maximum(widths / widths.max(), 2.0**-500)
         lower, upper = below(below(least) / scales).max(initial=-np.inf), (most / scales).max(initial=0.0)
@@ -78,11 +78,11 @@ class Encoding(ProgramBuilder):
 
     def pair_bounds(self, bounds: Interval) -> Interval:
         """From bounds on (x, z) to bounds on (x, h, g)."""
-        x, z = (Interval(*(end[part] for end in bounds)) for part in (self.x, self.h))
+        x, z = bounds.part(self.x), bounds.part(self.h)
         return Interval(*np.hstack([x, z.rectified(), Interval(-z.upper, -z.lower).rectified()]))
 
     def neuron_bounds(self, bounds: Interval) -> Interval:
         """And back. Where h is above 0, g is 0, and the reverse."""
-        (h_lower, h_upper), (g_lower, g_upper) = ((end[part] for end in bounds) for part in (self.h, self.g))
-        lower, upper = np.where(h_lower > 0, h_lower, -g_upper), np.where(g_lower > 0, -g_lower, h_upper)
+        h, g = bounds.part(self.h), bounds.part(self.g)
+        lower, upper = np.where(h.lower > 0, h.lower, -g.upper), np.where(g.lower > 0, -g.lower, h.upper)
         return Interval(np.append(bounds.lower[self.x], lower), np.append(bounds.upper[self.x], upper))

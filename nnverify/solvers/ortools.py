@@ -81,7 +81,7 @@ def solve_mip(
     if status not in (pywraplp.Solver.OPTIMAL, pywraplp.Solver.FEASIBLE):
         return MipAnswer(status == pywraplp.Solver.INFEASIBLE, None, -np.inf)
     response = _response(mip)
-    lower, upper = (end[objective] for end in program.bounds)
+    lower, upper = program.bounds.part(objective)
     point = program.from_unit(np.fromiter(response.variable_value, float))
     return MipAnswer(False, point, lower + response.best_objective_bound * (upper - lower))
 

@@ -54,7 +54,7 @@ def tighten_layer(
 
 def _each_end(reduced: Reduced, rows: Indices, minimum: Callable[[int, float], float]) -> Floats:
     """`minimum` bounds sign·row from below. A neuron whose sign is known gets no further bound."""
-    ends = np.array(reduced.ranges)[:, rows]
+    ends = np.array(reduced.ranges.part(rows))
     with np.errstate(all="ignore"):
         for side, sign in enumerate((1.0, -1.0)):  # all of one side first, since their optima lie near each other
             for position, row in enumerate(rows.tolist()):
@@ -76,7 +76,7 @@ def _lp_ranges(reduced: Reduced, neurons: int, rows: Indices) -> Floats:
 
 def _mip_ranges(reduced: Reduced, neurons: int, rows: Indices, solver: str) -> Floats:
     def minimum(row: int, sign: float) -> float:
-        encoding, (lower, upper) = Encoding(reduced, "big-m", neurons), np.sort(sign * np.array(reduced.ranges)[:, row])
+        encoding, (lower, upper) = Encoding(reduced, "big-m", neurons), np.sort(sign * np.array(reduced.ranges.part(row)))
         doubt = MIP_MARGIN * (upper - lower)
         value = encoding.add_variables(np.array([lower]), np.array([upper + doubt]))
         room = reduced.slack[row] - sign * reduced.bias[row]

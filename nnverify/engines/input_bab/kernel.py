@@ -34,6 +34,7 @@ from nnverify.engines.input_bab.workspace import (
 from nnverify.ir.query import CLAUSE, Conditions
 from nnverify.native.arrays import Vector
 from nnverify.native.marks import compiled
+from nnverify.native.rows import copy
 
 _SHRINK_RATIO = 0.7  # of unstable neurons, between one system and the next
 _MAX_MISSES = 48
@@ -81,10 +82,10 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace, rules: R
         return False
     clause = space.deciding[0]
     notes[BOUND] = findings.margin[0]
-    _copy(findings.lower[0], lower, system.inputs)
-    _copy(findings.upper[0], upper, system.inputs)
+    copy(findings.lower[0], lower, system.inputs)
+    copy(findings.upper[0], upper, system.inputs)
 
-    _copy(findings.point[clause], space.candidate, system.inputs)
+    copy(findings.point[clause], space.candidate, system.inputs)
     margin = probe(
         system, space.backward, lower, upper, conditions, case, closed, clause,
         space.candidate, space.margins, space.deciding,
@@ -122,7 +123,7 @@ def _bound_formula(system: System, conditions: Conditions, space: Workspace, top
             box = findings.lower[node], findings.upper[node]
             findings.margin[node] = bound_clause(system, state, lower, upper, forms, limits, *box)
             if findings.margin[node] <= 0:
-                _copy(state.bundle.point, findings.point[node], system.inputs)
+                copy(state.bundle.point, findings.point[node], system.inputs)
                 findings.paid[node] = state.totals[PAID, 0]
                 share_loss(state, lower, upper, findings.scores[node])
     fold_margins(conditions, case, findings.margin, space.deciding)
@@ -214,13 +215,6 @@ def _leave(space: Workspace, keep_bounds: bool) -> None:
 
 @compiled
 def _copy_subproblem(source: Pile, row: int, target: Pile, slot: int, variables: int) -> None:
-    _copy(source.notes[row], target.notes[slot], NOTES)
-    _copy(source.lower[row], target.lower[slot], variables)
-    _copy(source.upper[row], target.upper[slot], variables)
-
-
-@compiled
-def _copy(source: Vector, target: Vector, count: int) -> None:
-    """Slice assignment could allocate or raise."""
-    for position in range(count):
-        target[position] = source[position]
+    copy(source.notes[row], target.notes[slot], NOTES)
+    copy(source.lower[row], target.lower[slot], variables)
+    copy(source.upper[row], target.upper[slot], variables)
