@@ -41,6 +41,7 @@ class _State(NamedTuple):
     first_g: int
     order: Indices  # in which ReLUs are repaired
     repairs: Indices
+    preference: Vector  # for moving each variable
     notes: Indices
 
 
@@ -66,6 +67,7 @@ class Tableau:
             first_g=encoding.g.start,
             order=np.arange(neurons),
             repairs=np.zeros(neurons, np.int64),
+            preference=np.ones(len(lower)),
             notes=np.zeros(4, np.int64),
         )
         self._restart()
@@ -85,6 +87,12 @@ class Tableau:
         state = self._state
         state.lower[: self._columns], state.upper[: self._columns] = self.program.to_unit(np.array(bounds))
         state.order[:], state.repairs[:] = order, 0
+        import os
+        p, xw, k = map(float, os.environ.get("M", "0,1,0").split(","))
+        h, g = state.first_h + order, state.first_g + order
+        is_open = (state.upper[h] > 0) & (state.upper[g] > 0)
+        state.preference[:] = xw
+        state.preference[h] = state.preference[g] = np.where(is_open, np.maximum(is_open.cumsum(), 1.0) ** -p, xw)
 
     def solve(self) -> tuple[int, int]:
         """The outcome, and the ReLU that it is about."""
@@ -169,8 +177,9 @@ def _reduce_violation(state: _State) -> bool:
     for other, variable in enumerate(state.nonbasic):
         rate = abs(state.cost[other])
         room = abs(_far_end(state, variable, -state.cost[other]) - state.values[variable])
-        if rate > _SMALLEST_PIVOT and room > _FEASIBLE / 10 and rate * min(room, 1.0) > best:
-            column, best = other, rate * min(room, 1.0)
+        merit = rate * min(room, 1.0) * state.preference[variable]
+        if rate > _SMALLEST_PIVOT and room > _FEASIBLE / 10 and merit > best:
+            column, best = other, merit
     if column < 0:
         return False
     entering, direction = state.nonbasic[column], -math.copysign(1.0, state.cost[column])

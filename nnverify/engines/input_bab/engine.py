@@ -23,10 +23,13 @@ from nnverify.ir.result import Event, Step
 from nnverify.ir.rounding import REAL
 from nnverify.native.kernel import Kernel
 from nnverify.search.subproblem import Expansion, Subproblem
+from nnverify.solvers.input_bounds import is_contradictory
+from nnverify.solvers.rational import RationalSolver
 
 KERNEL = Kernel(explore)
 
 _MAX_NUMPY_ROOTS = 8
+_FORMULA_BUDGET = 10_000
 _SETTLE_WORK = 5_000_000
 # Once this many candidates have shown that there will be no proof, a failed one is no longer pursued.
 _MAX_LOST_CAUSES = 200
@@ -45,6 +48,7 @@ class InputBab:
         self._axis = BY_WIDTH if options.branch == "longest" else BY_LOSS
         self._idle_spaces: list[ws.Workspace] = []
         self._lost_causes = 0
+        self._rationals = RationalSolver(_FORMULA_BUDGET)
 
     def start(self) -> Expansion:
         query = self._query
@@ -69,6 +73,9 @@ class InputBab:
 
     def _root(self, case: int, use_numpy: bool) -> Subproblem | None:
         query, state, bound = self._query, [np.zeros(_BOUNDS)], -np.inf
+        # Atoms such as a < b and b < a tie along a whole surface, which no split closes and no probe hits.
+        if query.conditions.strict[query.conditions.atoms_of(case)].any() and is_contradictory(*query.cases[case], self._rationals):
+            return None
         if use_numpy:
             ranges = root_ranges(query, case, self._options)
             bound = query.conditions.least_margin(case, ranges[-1].lower)

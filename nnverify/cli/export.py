@@ -1,0 +1,35 @@
+"""`nnverify export`."""
+
+import os
+from functools import partial
+
+import click
+
+from nnverify.cli.launch import STATUS, Launch
+from nnverify.cli.options import verification_option
+from nnverify.ir.options import Options
+from nnverify.ir.result import Verdict
+from nnverify.report.result_file import refuse_inputs, write_output
+
+_FORMATS = {".smt2": "smtlib", ".lp": "lp", ".mps": "mps"}
+
+
+@click.command()
+@click.argument("model")
+@click.argument("prop", metavar="PROPERTY")
+@click.option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")
+@click.option(
+    "--format", "kind", type=click.Choice(list(_FORMATS.values())), help="[default: by FILE's ending, else smtlib]"
+)
+@verification_option("tighten")
+@click.pass_obj
+def export(launch: Launch, /, model: str, prop: str, output: str | None, kind: str | None, tighten: str | None) -> int:
+    """Write a query for other solvers. It is satisfiable, or feasible, if there is a counterexample."""
+    kind = kind or _FORMATS.get(os.path.splitext(output or "")[1].lower(), "smtlib")
+    write = partial(click.echo, nl=False) if output is None else partial(write_output, output)
+    refuse_inputs(output or "", [model, prop])
+    result = launch.worker().call("export", (model, prop, kind, Options(tighten=tighten)), None, launch.started, write)
+    if result.verdict == Verdict.ERROR:
+        click.echo(f"error: {result.reason}", err=True)
+        return STATUS[Verdict.ERROR]
+    return 0

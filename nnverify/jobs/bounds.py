@@ -1,0 +1,125 @@
+"""Verification as optimisation: the range of each output, or an objective's minimum. It runs inside a worker."""
+
+import sys
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+
+from nnverify.bounds.linear import linear_ranges
+from nnverify.engines.roots import MIP_TRUST, root_ranges
+from nnverify.frontend.cases import split_cases
+from nnverify.frontend.vnnlib import read_objective, read_property
+from nnverify.ir.errors import InputError
+from nnverify.ir.formula import Atom, Form, all_of, double_above, negation, on_inputs
+from nnverify.ir.options import Options
+from nnverify.ir.problem import Case, Problem
+from nnverify.ir.result import Bracket, Brackets, Event, Result, Verdict
+from nnverify.jobs.decide import Solver, load_model, may_overflow_in, precision_of
+from nnverify.jobs.runtime import Runtime
+from nnverify.passes.prepare import prepare
+from nnverify.solvers.input_bounds import without_empty
+from nnverify.solvers.tightening import tighten_layer
+
+_HUGE = sys.float_info.max
+
+
+def bounds(
+    model_path: str,
+    property_path: str,
+    objective: str | None,
+    method: str,
+    gap: float,
+    options: Options,
+    deadline: float,
+    tell: Callable[[Event | Brackets], None],
+) -> Result:
+    """Tells the brackets as they narrow. The verdict is `unsat` once they are as narrow as was asked."""
+    runtime = load_model(model_path)
+    prop = read_property(property_path, runtime.model)
+    prop = prop._replace(formula=on_inputs(prop.formula))
+    region = Problem(runtime.model, prop, without_empty(split_cases(prop)))
+    if not region.cases:
+        raise InputError(prop.path, "the input region is empty, so there is nothing to bound")
+    runtime.check_reading(region.cases[0].box)
+    if objective is not None:
+        targets = [(objective, "minimum", read_objective(objective, runtime.model))]
+    else:
+        outputs = [Atom(((("Y", j), 1.0),), 0.0, False) for j in range(runtime.model.network.nodes[-1].size)]
+        targets = [(f"Y_{j}", end, y) for j, y in enumerate(outputs) for end in ("minimum", "maximum")]
+    # Each is sought as the minimum of an atom's excess, form − limit.
+    atoms = [negation(atom) if end == "maximum" else atom for _, end, atom in targets]
+    least = _lower_bounds(region, [atom.form for atom in atoms if isinstance(atom, Atom)], method, options)
+    searches = [_Minimum(region, runtime, atom, bound) for atom, bound in zip(atoms, least, strict=True) if isinstance(atom, Atom)]
+
+    def report() -> None:
+        tell(Brackets(tuple(search.bracket(name, end) for search, (name, end, _) in zip(searches, targets, strict=True))))
+
+    report()
+    trusts = MIP_TRUST if "milp" in (method, options.tighten) else ""
+    for search in searches if method == "exact" else ():
+        while search.gap > gap:
+            result = search.narrow(gap, options, deadline, tell)
+            trusts = trusts or result.trusts
+            report()
+            if result.verdict == Verdict.TIMEOUT or search.is_stuck:
+                return result._replace(trusts=trusts, witness=None, verdict=Verdict.UNKNOWN if search.is_stuck else result.verdict)
+    return Result(Verdict.UNSAT, trusts=trusts)
+
+
+def _lower_bounds(region: Problem, forms: list[Form], method: str, options: Options) -> list[float]:
+    """Over the boxes of the region."""
+    always = all_of(Atom(form, _HUGE, False) for form in forms)
+    query = prepare(region._replace(cases=tuple(Case(case.box, always) for case in region.cases)), precision_of(options))
+    if may_overflow_in(query):
+        return [-np.inf] * len(forms)
+    least = np.full(len(forms), np.inf)
+    for case in range(len(query.cases)):
+        if method in ("lp", "milp"):
+            ranges = root_ranges(query, case, options)
+            for stage in ("lp", "milp")[: 1 + (method == "milp")]:
+                ranges = tighten_layer(query.network, ranges, len(ranges) - 1, stage, options)
+        else:
+            ranges = linear_ranges(query.network, query.box(case), "interval" if method == "interval" else "linear")
+        least = np.minimum(least, ranges[-1].lower[query.conditions.forms[: len(forms)]])
+    return least.tolist()
+
+
+class _Minimum:
+    """Brackets a form's minimum by asking whether it can be below a threshold: `sat` lowers the top, `unsat` lifts the bottom."""
+
+    def __init__(self, region: Problem, runtime: Runtime, atom: Atom, bound: float) -> None:
+        self._region, self._runtime, self._atom = region, runtime, atom
+        self._proved, self._attained, self._inputs = bound, np.inf, None  # type: float, float, tuple[float, ...] | None
+        self._step = 0.0
+        self.is_stuck = False
+
+    @property
+    def gap(self) -> float:
+        return self._attained - self._proved
+
+    def bracket(self, name: str, end: str) -> Bracket:
+        sign, limit = 1 if end == "minimum" else -1, Fraction(self._atom.limit)
+        proved = -double_above(limit - Fraction(self._proved)) if np.isfinite(self._proved) else -np.inf
+        attained = None if self._inputs is None else sign * float(Fraction(self._attained) - limit) + 0.0
+        return Bracket(name, end, sign * proved + 0.0, attained, self._inputs)
+
+    def narrow(self, gap: float, options: Options, deadline: float, tell: Callable[[Event], None]) -> Result:
+        """The step below the best value grows while witnesses come, since only proofs near the minimum are costly."""
+        step = min(max(self._step, 0.99 * gap), max(self.gap / 2, 0.99 * gap))
+        threshold = min(self._attained - step, _HUGE)
+        wanted = Atom(self._atom.form, threshold, False)
+        prop = self._region.property._replace(formula=all_of([self._region.property.formula, wanted]))
+        result = Solver(self._runtime, options, deadline, tell)(Problem(self._region.model, prop, split_cases(prop)))
+        if result.witness:
+            value = wanted._replace(limit=0.0).excess({"X": result.witness.inputs, "Y": result.witness.outputs})
+            self.is_stuck = not float(value) < self._attained
+            self._step = 0.0 if self._inputs is None else 2 * (self._attained - float(value))
+            self._attained, self._inputs = float(value), result.witness.inputs
+        elif result.verdict == Verdict.UNSAT:
+            self.is_stuck = self._inputs is None or not threshold > self._proved
+            self._proved, self._step = max(self._proved, threshold), step / 8
+        elif result.verdict == Verdict.UNKNOWN:
+            self.is_stuck = step <= gap
+            self._step = step / 3
+        return result._replace(reason=result.reason or "the gap is below the resolution of the model's arithmetic")

@@ -1,0 +1,59 @@
+"""A query, written for other solvers. It runs inside a worker."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nnverify.bounds.reduced import reduce
+from nnverify.engines.roots import root_ranges
+from nnverify.frontend.cases import split_cases
+from nnverify.frontend.onnx_model import read_model
+from nnverify.frontend.vnnlib import read_property
+from nnverify.ir.errors import InputError
+from nnverify.ir.formula import all_of, any_of
+from nnverify.ir.options import Options
+from nnverify.ir.problem import Box, Case, Problem
+from nnverify.ir.result import Event, Result, Verdict
+from nnverify.ir.rounding import REAL
+from nnverify.jobs.runtime import Runtime
+from nnverify.passes.prepare import prepare
+from nnverify.solvers.export import whole_program
+from nnverify.solvers.input_bounds import bound_inputs
+from nnverify.solvers.ortools import program_text
+from nnverify.solvers.smtlib import formula_text, network_commands
+
+
+def export(
+    model_path: str, property_path: str, kind: str, options: Options, deadline: float, tell: Callable[[Event | bytes], None]
+) -> Result:
+    """Tells the file's content. Nothing is decided, so the verdict is `unknown`."""
+    model = read_model(model_path)
+    prop = read_property(property_path, model)
+    problem = Problem(model, prop, split_cases(prop))
+    Runtime(model).check_reading(problem.cases[0].box if problem.cases else Box.everything(len(prop.box.lower)))
+    if kind == "smtlib":
+        assertion = f"(assert {formula_text(all_of([*prop.box.atoms(), prop.formula]))})"
+        tell("\n".join([*network_commands(model.network, REAL), assertion, "(check-sat)", ""]).encode())
+    else:
+        tell(_program(problem, kind, options).encode())
+    return Result(Verdict.UNKNOWN)
+
+
+def _program(problem: Problem, kind: str, options: Options) -> str:
+    query = bound_inputs(prepare(problem._replace(cases=(_single_case(problem),)), REAL))
+    reduced = reduce(query.network, root_ranges(query, 0, options))
+    if not reduced.is_finite:
+        raise InputError(problem.property.path, f"{kind} needs finite bounds on every input; smtlib does not")
+    # A solver's tolerances are far above the slack, which would only turn equations into ranges.
+    return program_text(*whole_program(query, reduced._replace(slack=0 * reduced.slack)), kind)
+
+
+def _single_case(problem: Problem) -> Case:
+    """The hull of the boxes, with their own bounds left in the formula."""
+    closed = np.zeros(len(problem.property.box.lower), bool)
+    if not problem.cases:
+        return Case(Box(0.0 * closed, 0.0 * closed, closed, closed), any_of([]))
+    if len(problem.cases) == 1:
+        return problem.cases[0]
+    lower, upper = (np.array([getattr(case.box, end) for case in problem.cases]) for end in ("lower", "upper"))
+    return Case(Box(lower.min(axis=0), upper.max(axis=0), closed, closed), problem.property.formula)
