@@ -6,7 +6,7 @@ import click
 
 from nnverify import __version__
 
-_COMMANDS = ["run", "warmup"]
+_COMMANDS = ["run", "batch", "gate", "warmup"]
 
 
 class _Commands(click.Group):

@@ -35,6 +35,7 @@ class _ResultCommand(click.Command):
 @click.argument("prop", metavar="PROPERTY")
 @click.option("--result", "result_path", metavar="FILE", help="Write the answer to this file too.")
 @verification_options
+@click.option("--scheduler", metavar="ADDRESS", help="Spread the search over this Dask cluster.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document, with statistics, as the answer.")
 @click.pass_obj
 def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_json: bool, **settings: Any) -> int:
@@ -46,12 +47,14 @@ def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_js
     error             status 2   the cause is on stderr
     timeout, unknown  status 3   not decided
     """
+    scheduler = settings.pop("scheduler")
     options = Options(**settings)
+    job, where = ("decide", ()) if scheduler is None else ("spread", (scheduler,))
     try:
         if result_path is not None:
             clear_result(result_path, [model, prop])
         with Progress(launch.started) as progress:
-            result = launch.worker().call("decide", (model, prop, options), options.timeout, launch.started, progress)
+            result = launch.worker().call(job, (model, prop, options, *where), options.timeout, launch.started, progress)
         if result_path is not None:
             write_result(result_path, result)
     except InputError as error:

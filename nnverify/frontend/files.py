@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import zlib
 
 from nnverify.ir.errors import InputError
@@ -24,3 +25,8 @@ def read_file(path: str) -> bytes:
     if not content:
         raise InputError(path, "is empty")
     return content
+
+
+def read_text(path: str) -> str:
+    content = read_file(path)
+    return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()

@@ -1,14 +1,12 @@
 """VNN-LIB 1.0 to `Property`."""
 
-import io
-import json
 import re
 from functools import cache
 from pathlib import Path
 
 import lark
 
-from nnverify.frontend.files import read_file
+from nnverify.frontend.files import read_text
 from nnverify.frontend.vnnlib_meaning import MeaningError, PropertyBuilder
 from nnverify.ir.errors import InputError
 from nnverify.ir.problem import Model, Property
@@ -30,9 +28,7 @@ _EXPECTED = {
 
 
 def read_property(path: str, model: Model) -> Property:
-    content = read_file(path)
-    text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
-    text = re.sub(";.*", "", text)
+    text = re.sub(";.*", "", read_text(path))
     if "\0" in text or "\ufffd" in text[:100]:
         raise InputError(path, "is not text, so it is no VNN-LIB property; give the model first, then the property")
     builder = PropertyBuilder(model)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,21 +23,54 @@ from nnverify.ir.result import Event, Result, Statistics, Verdict
 from nnverify.ir.rounding import FLOAT32, REAL
 from nnverify.jobs.replay import Replay
 from nnverify.jobs.runtime import Runtime
+from nnverify.jobs.vacuity import vacuity
 from nnverify.passes.prepare import prepare
 from nnverify.search.loop import Outcome, Search
+from nnverify.search.subproblem import Engine
 from nnverify.solvers.input_bounds import bound_inputs
 
 
+class Crew(NamedTuple):
+    """Who does the work of a search."""
+
+    engine: Engine
+    attack: Attack | None
+    threads: int
+
+
+Tell = Callable[[Event], None]
+
+
+def load_model(path: str) -> Runtime:
+    return Runtime(read_model(path))
+
+
+def local_crew(query: Query, options: Options, tell: Tell) -> Crew:
+    engine = make_engine(choose_engine(options), query, options, tell)
+    return Crew(engine, Attack(query, options.seed) if options.attack else None, options.threads)
+
+
 def decide(
-    model_path: str, property_path: str, options: Options, deadline: float, tell: Callable[[Event], None]
+    model_path: str,
+    property_path: str,
+    options: Options,
+    deadline: float,
+    tell: Tell,
+    *,
+    load: Callable[[str], Runtime] = load_model,
+    hire: Callable[[Query, Options, Tell], Crew] = local_crew,
+    strict: bool = False,
 ) -> Result:
+    """With `strict`, a property that holds of every network is an error, where otherwise it earns a warning."""
     began = time.monotonic()
-    model = read_model(model_path)
-    prop = read_property(property_path, model)
-    problem, runtime = Problem(model, prop, split_cases(prop)), Runtime(model)
+    runtime = load(model_path)
+    prop = read_property(property_path, runtime.model)
+    problem = Problem(runtime.model, prop, split_cases(prop))
+    if strict and (cause := vacuity(problem, thorough=True)):
+        raise InputError(prop.path, cause)
     if not problem.cases:
         statistics = Statistics(proved=1.0, load_seconds=time.monotonic() - began)
-        return Result(Verdict.UNSAT, statistics=statistics, warnings=(_describe_empty_region(prop),))
+        return Result(Verdict.UNSAT, statistics=statistics, warnings=(f"{prop.path}: {vacuity(problem)}",))
     runtime.check_reading(problem.cases[0].box)
     loaded = time.monotonic()
 
@@ -45,13 +79,13 @@ def decide(
 
     query = bound_inputs(prepare(problem, FLOAT32 if options.arithmetic == "float32" else REAL))
     name = choose_engine(options)
-    engine = make_engine(name, query, options, tell)
-    attack = Attack(query, options.seed) if options.attack else None
+    engine, attack, threads = hire(query, options, tell)
     replay = Replay(runtime, prop, query, options.seed)
     search = Search(engine, attack, replay, lambda statistics: tell(timed(statistics)))
-    outcome = search.run(options.threads, deadline)
+    outcome = search.run(threads, deadline)
     verdict, reason = _conclude(outcome, query, prop)
-    return Result(verdict, reason, outcome.witness, timed(outcome.statistics), _warnings(prop), name, engine.trusts)
+    warnings = _warnings(problem, verdict)
+    return Result(verdict, reason, outcome.witness, timed(outcome.statistics), warnings, name, engine.trusts)
 
 
 def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, str]:
@@ -82,13 +116,9 @@ def _require_bounds(query: Query, prop: Property) -> None:
             raise InputError(prop.path, f"X_{index} has no {sides} bound, and the query could not be decided without")
 
 
-def _warnings(prop: Property) -> tuple[str, ...]:
-    if any(kind == "Y" for atom in atoms(prop.formula) for (kind, _), _ in atom.form):
-        return ()
-    return (f"{prop.path}: nothing is asserted of any output; is the file complete?",)
-
-
-def _describe_empty_region(prop: Property) -> str:
-    empty = np.flatnonzero(prop.box.empty_ranges())
-    cause = f"X_{empty[0]} runs from {prop.box.lower[empty[0]]} to {prop.box.upper[empty[0]]}" if len(empty) else ""
-    return f"{prop.path}: the input region is empty ({cause or 'its bounds conflict'}), so this proves nothing"
+def _warnings(problem: Problem, verdict: Verdict) -> tuple[str, ...]:
+    prop = problem.property
+    if not any(kind == "Y" for atom in atoms(prop.formula) for (kind, _), _ in atom.form):
+        return (f"{prop.path}: nothing is asserted of any output; is the file complete?",)
+    cause = vacuity(problem) if verdict == Verdict.UNSAT else ""
+    return (f"{prop.path}: {cause}",) if cause else ()

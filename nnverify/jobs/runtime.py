@@ -19,7 +19,7 @@ _FATAL_ONLY = 4
 
 class Runtime:
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self.model = model
         self._plain = self._session(onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
         ends = np.cumsum([port.size for port in model.inputs])
         self._slices = [slice(end - port.size, end) for port, end in zip(model.inputs, ends, strict=True)]
@@ -28,17 +28,17 @@ class Runtime:
 
     def run(self, inputs: Vector, optimised: bool = False) -> Vector:
         """`optimised` runs the graph as onnxruntime does by default, and otherwise it runs as written."""
-        ports = zip(self._model.inputs, self._slices, strict=True)
+        ports = zip(self.model.inputs, self._slices, strict=True)
         feed = {port.name: inputs[part].astype(port.dtype).reshape(port.shape) for port, part in ports}
         try:
             outputs = (self._optimised if optimised else self._plain).run(None, feed)
         except Exception as error:  # its exceptions share no narrower base
-            raise InputError(self._model.path, f"onnxruntime cannot run it ({error})") from None
+            raise InputError(self.model.path, f"onnxruntime cannot run it ({error})") from None
         return np.concatenate([output.ravel() for output in outputs], dtype=np.float64)
 
     def check_reading(self, box: Box) -> None:
         """At a few points of the box, onnxruntime's outputs must lie in the IR's float32 enclosure."""
-        network, anchor = self._model.network, np.clip(0.0, box.lower, box.upper)
+        network, anchor = self.model.network, np.clip(0.0, box.lower, box.upper)
         lower, upper = (
             np.where(np.isfinite(end), end, anchor + step) for end, step in ((box.lower, -1), (box.upper, 1))
         )
@@ -49,13 +49,13 @@ class Runtime:
             outputs, (least, most) = self.run(point), ranges[-1]
             if len(outputs) != len(least):
                 raise InputError(
-                    self._model.path, f"onnxruntime gives {len(outputs)} outputs, and we read {len(least)}"
+                    self.model.path, f"onnxruntime gives {len(outputs)} outputs, and we read {len(least)}"
                 )
             differing = np.flatnonzero(np.isfinite(outputs) & ((outputs < least) | (outputs > most)))
             if len(differing) and not may_overflow(network, ranges, FLOAT32):
                 j = differing[0]
                 cause = f"onnxruntime gives {outputs[j]}, where nnverify's reading gives {least[j]} to {most[j]}"
-                raise InputError(self._model.path, f"{cause}; please report this model", f"output Y_{j}")
+                raise InputError(self.model.path, f"{cause}; please report this model", f"output Y_{j}")
 
     @cached_property
     def _optimised(self) -> Any:
@@ -65,9 +65,9 @@ class Runtime:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level, options.log_severity_level = level, _FATAL_ONLY
         options.intra_op_num_threads = 1
-        folder = os.path.dirname(os.path.abspath(self._model.path))
+        folder = os.path.dirname(os.path.abspath(self.model.path))
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         try:
-            return onnxruntime.InferenceSession(self._model.content, options, ["CPUExecutionProvider"])
+            return onnxruntime.InferenceSession(self.model.content, options, ["CPUExecutionProvider"])
         except Exception as error:
-            raise InputError(self._model.path, f"onnxruntime cannot load it ({error})") from None
+            raise InputError(self.model.path, f"onnxruntime cannot load it ({error})") from None

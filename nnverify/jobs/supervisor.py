@@ -44,9 +44,13 @@ class Worker:
 
     def __exit__(self, interruption: object, *_: object) -> None:
         if interruption:  # only then does a first compilation go too
-            with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+            self.interrupt()
         self.stop()
+
+    def interrupt(self) -> None:
+        """Kill it and all that it has started. Any thread may call this, also during a `call`."""
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def stop(self) -> None:
         self._process.kill()

@@ -18,7 +18,7 @@ from nnverify.search.subproblem import Engine, Expansion, Subproblem, Undecided
 
 # Budgets are in steps of work, each about a nanosecond. They grow with the work done so far.
 _LEAST_BUDGET, _GREATEST_BUDGET = 2_000_000, 100_000_000
-_ATTACK_SHARE = 0.1
+ATTACK_SHARE = 0.1
 _REPORT_SECONDS = 0.05
 
 
@@ -109,13 +109,11 @@ class Search:
                 self._witness = self._replay(candidate)
 
     def _is_attack_due(self) -> bool:
-        return bool(self._attack and self._frontier and self._attack.work <= _ATTACK_SHARE * self._work)
+        return bool(self._attack and self._frontier and self._attack.work <= ATTACK_SHARE * self._work)
 
     def _attack_worst(self) -> None:
         assert self._attack
-        worst = self._frontier.worst(8)
-        boxes = [subproblem.box for subproblem in worst if subproblem.case == worst[0].case]
-        self._absorb(Expansion(candidates=self._attack.hunt(worst[0].case, boxes, self._budget(4))))
+        self._absorb(Expansion(candidates=attack_worst(self._attack, self._frontier, self._budget(4))))
 
     def _report_progress(self) -> None:
         if (now := time.monotonic()) >= self._next_report:
@@ -136,3 +134,9 @@ class Search:
             open=len(left),
             replays=self._replays,
         )
+
+
+def attack_worst(attack: Attack, frontier: Frontier, budget: int) -> list[Candidate]:
+    worst = frontier.worst(8)
+    boxes = [subproblem.box for subproblem in worst if subproblem.case == worst[0].case]
+    return attack.hunt(worst[0].case, boxes, budget)

@@ -1,0 +1,53 @@
+"""`nnverify batch`."""
+
+import sys
+import time
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from nnverify.cli.launch import Launch
+from nnverify.cli.options import verification_options
+from nnverify.ir.options import Options
+from nnverify.jobs.batch.run import Batch, run_batch
+from nnverify.report.tally import Tally
+
+# What some options of `run` mean here.
+_HELP = {
+    "timeout": "Cap each instance's time limit at S seconds.",
+    "workers": "Threads for each instance.  [default: 1, or more where cores would be idle]",
+}
+
+
+@click.command()
+@click.argument("instances", metavar="INSTANCES.CSV")
+@click.option("--out", default="nnverify-batch", metavar="DIR", show_default=True, help="The folder for the results.")
+@click.option("--resume", is_flag=True, help="Keep the answers in DIR whose files and options have not changed.")
+@click.option("--expect", metavar="FILE", help="Known verdicts, as CSV. Exit with 1 if one is contradicted.")
+@click.option("--category", metavar="NAME", help="The first column of results.csv.  [default: the list's folder]")
+@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Instances at a time.  [default: one a core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the instances on this Dask cluster.")
+@verification_options
+@click.pass_obj
+def batch(launch: Launch, /, **settings: Any) -> int:
+    """Verify every row of a VNN-COMP list: onnx,vnnlib,timeout.
+
+    \b
+    status 0   every instance has an answer, be it timeout or error
+    status 1   an answer contradicts --expect
+    status 2   the batch could not run or finish; the cause is on stderr
+    """
+    options = Options(**{field.name: settings.pop(field.name) for field in fields(Options)})
+    with Tally() as tally:
+        summary = run_batch(Batch(options=options, **settings), tally)
+    with suppress(BrokenPipeError):
+        sys.stderr.writelines(f"{line}\n" for line in summary.remarks())
+        click.echo("\n".join(summary.lines(options.arithmetic, time.monotonic() - launch.started)))
+    return 1 if summary.contradicted() else 0
+
+
+for _parameter in batch.params:
+    if isinstance(_parameter, click.Option):
+        _parameter.help = _HELP.get(_parameter.name or "", _parameter.help)

@@ -1,0 +1,1 @@
+"""A list of instances in, a folder of results out."""

@@ -1,0 +1,66 @@
+"""Answers every instance of a list."""
+
+import os
+from typing import NamedTuple
+
+from nnverify.ir.errors import InputError
+from nnverify.ir.options import Options
+from nnverify.ir.result import Result, Verdict
+from nnverify.jobs.batch.expectations import read_expectations
+from nnverify.jobs.batch.folder import TABLE, Folder
+from nnverify.jobs.batch.instances import category_of, read_instances
+from nnverify.jobs.pool.dispatch import dispatch
+from nnverify.jobs.pool.local import LocalVenue
+from nnverify.jobs.pool.task import Answer, Task, Venue
+from nnverify.report.batch_summary import BatchSummary
+from nnverify.report.tally import Tally
+
+
+class Batch(NamedTuple):
+    instances: str
+    out: str
+    options: Options
+    resume: bool = False
+    expect: str | None = None
+    category: str | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
+
+
+def run_batch(batch: Batch, tally: Tally) -> BatchSummary:
+    instances = read_instances(batch.instances, batch.options)
+    category = batch.category or category_of(batch.instances)
+    expected = read_expectations(batch.expect, instances, category) if batch.expect is not None else {}
+    table = os.path.join(batch.out, TABLE)
+    if os.path.exists(table) and os.path.samefile(table, batch.instances):
+        raise InputError(table, "is the list of instances, so it cannot take the results; choose another --out")
+    # Connecting comes first, so that a wrong address leaves the folder as it is.
+    cluster = _connect(batch.scheduler, batch.jobs) if batch.scheduler is not None else None
+    try:
+        with Folder(batch.out, instances, category) as folder:
+            if moved_to := folder.begin(batch.resume):
+                tally.note(f"the earlier results are now in {moved_to}; --resume would have gone on from them")
+            kept = len(folder.outcomes)
+            tally.begin(len(instances), [outcome.verdict for outcome in folder.outcomes.values()])
+
+            def deliver(number: int, task: Task | None, answer: Answer) -> None:
+                folder.save(number, task, answer)
+                tally.add(answer.result.verdict)
+
+            requests = {}
+            for number, instance in enumerate(instances):
+                if isinstance(instance.request, str):
+                    deliver(number, None, Answer(Result(Verdict.ERROR, instance.request)))
+                elif number not in folder.outcomes:
+                    requests[number] = instance.request
+            dispatch(requests, cluster or LocalVenue(len(requests), batch.jobs, batch.options.workers), deliver)
+            folder.write_table()
+    except OSError as error:
+        raise InputError(error.filename or batch.out, f"the results cannot be written ({error.strerror})") from None
+    return BatchSummary([folder.outcomes[number] for number in range(len(instances))], expected, kept, table)
+
+
+def _connect(address: str, jobs: int | None) -> Venue:
+    from nnverify.jobs.cluster.venue import ClusterVenue
+
+    return ClusterVenue(address, jobs)

@@ -1,0 +1,1 @@
+"""Runs many verifications on warm workers, for batches and gates."""

@@ -1,0 +1,32 @@
+"""One verification whose search is spread over a Dask cluster. It runs inside a worker, which is the Dask client."""
+
+import time
+from dataclasses import replace
+
+from nnverify.ir.errors import InputError
+from nnverify.ir.options import Options
+from nnverify.ir.query import Query
+from nnverify.ir.result import Result, Verdict
+from nnverify.jobs.cluster.connection import Cluster, ClusterError, WorkersDiedError
+from nnverify.jobs.cluster.engine import ENGINE, RemoteEngine
+from nnverify.jobs.decide import Crew, Tell, decide
+
+_TASKS_PER_SEAT = 2  # one waits while one runs, which hides the round trip
+
+
+def spread(model_path: str, property_path: str, options: Options, address: str, deadline: float, tell: Tell) -> Result:
+    if options.engine not in ("auto", ENGINE):
+        raise InputError("--scheduler", f"only {ENGINE} can be spread over a cluster, and {options.engine} cannot")
+    cluster = Cluster(address)
+
+    def hire(query: Query, options: Options, tell: Tell) -> Crew:
+        if not cluster.seats():
+            tell(f"waiting for a worker to join {address}")
+        while not cluster.seats():
+            time.sleep(0.1)
+        return Crew(RemoteEngine(cluster, query, options), None, _TASKS_PER_SEAT * (options.workers or cluster.seats()))
+
+    try:
+        return decide(model_path, property_path, replace(options, engine=ENGINE), deadline, tell, hire=hire)
+    except (ClusterError, WorkersDiedError) as error:
+        return Result(Verdict.ERROR, str(error))

@@ -1,0 +1,34 @@
+"""Finds properties that no network at all could violate, whose `unsat` says nothing of the model."""
+
+import sys
+
+import numpy as np
+
+from nnverify.ir.formula import all_of, atoms
+from nnverify.ir.problem import Case, Problem
+from nnverify.solvers.rational import OutOfBudgetError, RationalSolver
+
+_QUICK_BUDGET = 1000  # a millisecond or so
+
+
+def vacuity(problem: Problem, thorough: bool = False) -> str:
+    """The cause, or "" if none was found. Only a `thorough` search, which has no budget, is sure to find one."""
+    if not problem.cases:
+        box = problem.property.box
+        empty = np.flatnonzero(box.empty_ranges())
+        cause = f"X_{empty[0]} runs from {box.lower[empty[0]]} to {box.upper[empty[0]]}" if len(empty) else ""
+        return f"the input region is empty ({cause or 'its bounds conflict'}), so this proves nothing"
+    solver = RationalSolver(sys.maxsize if thorough else _QUICK_BUDGET)
+    try:
+        if any(_is_possible(case, solver) for case in problem.cases):
+            return ""
+    except OutOfBudgetError:
+        return ""
+    return "the condition contradicts itself, whatever the outputs are, so this proves nothing"
+
+
+def _is_possible(case: Case, solver: RationalSolver) -> bool:
+    """With the outputs as free variables."""
+    constrained = {variable for atom in atoms(case.formula) for variable, _ in atom.form if variable[0] == "X"}
+    bounds = [atom for atom in case.box.atoms() if atom.form[0][0] in constrained] if constrained else []
+    return solver.solve(all_of([*bounds, case.formula])) is not None
