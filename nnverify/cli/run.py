@@ -54,7 +54,9 @@ def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_js
         if result_path is not None:
             clear_result(result_path, [model, prop])
         with Progress(launch.started) as progress:
-            result = launch.worker().call(job, (model, prop, options, *where), options.timeout, launch.started, progress)
+            result = launch.worker().call(
+                job, (model, prop, options, *where), options.timeout, launch.started, progress
+            )
         if result_path is not None:
             write_result(result_path, result)
     except InputError as error:

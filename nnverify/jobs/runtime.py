@@ -48,9 +48,7 @@ class Runtime:
             ranges = interval_ranges(network, Interval(point, point), FLOAT32)
             outputs, (least, most) = self.run(point), ranges[-1]
             if len(outputs) != len(least):
-                raise InputError(
-                    self.model.path, f"onnxruntime gives {len(outputs)} outputs, and we read {len(least)}"
-                )
+                raise InputError(self.model.path, f"onnxruntime gives {len(outputs)} outputs, and we read {len(least)}")
             differing = np.flatnonzero(np.isfinite(outputs) & ((outputs < least) | (outputs > most)))
             if len(differing) and not may_overflow(network, ranges, FLOAT32):
                 j = differing[0]

@@ -18,7 +18,9 @@ class BatchSummary(NamedTuple):
     table: str  # the path of results.csv
 
     def contradicted(self) -> list[Outcome]:
-        return [self.outcomes[n] for n, verdict in self.expected.items() if self.outcomes[n].verdict == _OPPOSITE[verdict]]
+        return [
+            self.outcomes[n] for n, verdict in self.expected.items() if self.outcomes[n].verdict == _OPPOSITE[verdict]
+        ]
 
     def remarks(self) -> list[str]:
         lines = dict.fromkeys(

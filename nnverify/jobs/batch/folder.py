@@ -52,7 +52,9 @@ class Folder:
     def begin(self, resume: bool) -> Path | None:
         """Without `resume`, an earlier batch's files move aside. Returns where to, if there were any."""
         is_resumed = resume and (self._path / JOURNAL).exists()
-        moved_to = self._keep_what_still_holds() if is_resumed else self._move_aside()
+        moved_to = None if is_resumed else self._move_aside()
+        if is_resumed:
+            self._keep_what_still_holds()
         self.write_table()
         self._journal = self._open.enter_context((self._path / JOURNAL).open("ab", buffering=0))
         self._table = self._open.enter_context((self._path / TABLE).open("ab", buffering=0))

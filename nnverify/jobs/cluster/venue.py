@@ -45,7 +45,9 @@ class _Files:
     def __init__(self, snapshot: Snapshot) -> None:
         folder = os.path.dirname(os.path.abspath(snapshot.path))
         try:
-            self.contents = {os.path.relpath(file.path, folder): Path(file.path).read_bytes() for file in snapshot.files}
+            self.contents = {
+                os.path.relpath(file.path, folder): Path(file.path).read_bytes() for file in snapshot.files
+            }
         except OSError as error:
             raise InputError(error.filename, f"cannot be read ({error.strerror})") from None
 

@@ -1,0 +1,1 @@
+"""A project's checks, all of which must be proved."""

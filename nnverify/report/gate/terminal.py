@@ -1,0 +1,16 @@
+"""A gate's findings for a terminal or a CI log."""
+
+from collections.abc import Iterator
+
+from nnverify.report.gate.finding import Finding, by_check, headline, tally_text
+
+
+def terminal_lines(findings: list[Finding]) -> Iterator[str]:
+    for check, group in by_check(findings).items():
+        failures = [finding for finding in group if not finding.is_proved]
+        arithmetic = f", in {group[0].options.arithmetic} arithmetic" if group[0].options and not failures else ""
+        yield f"{'FAIL' if failures else 'pass'}  {check}: {tally_text(group)}{arithmetic}"
+        for finding in failures:
+            yield f"      {finding.result.verdict}: {finding.subject}"
+            yield from (f"        {line}" for line in finding.details())
+    yield headline(findings)
