@@ -1,8 +1,10 @@
 import os
 import sys
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from support import mlp, property_text, random_layers, save
 
 # Seeded and quick by default. NNVERIFY_EXAMPLES=2000 searches harder, with fresh seeds.
 _examples = os.environ.get("NNVERIFY_EXAMPLES")
@@ -25,3 +27,11 @@ def compiled_kernels(request):
     os.environ["NNVERIFY_CACHE"] = str(request.config.cache.mkdir("nnverify"))
     sys.setrecursionlimit(30_000)
     warm_up()
+
+
+@pytest.fixture
+def endless(tmp_path):
+    """Safe, since its two halves are equal, but far too hard to prove."""
+    (first, bias), (last, _) = random_layers(np.random.default_rng(0), [40, 60, 1])
+    model = mlp([(np.vstack([first, first]), np.tile(bias, 2)), (np.hstack([last, -last]), [0.0])])
+    return save(tmp_path, model, property_text(40, 1, [(-1, 1)] * 40, "(>= Y_0 0.01)"))

@@ -7,11 +7,11 @@ import pty
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from processes import processes, start, wait_for
 from support import (
     NNVERIFY,
     ROOT,
@@ -21,46 +21,9 @@ from support import (
     model_of,
     node,
     parse_witness,
-    property_text,
-    random_layers,
-    save,
 )
 
 MODEL, HOLDS, VIOLATED = (SPECS / f"textbook{end}" for end in (".onnx", "_holds.vnnlib", "_violated.vnnlib"))
-
-
-@pytest.fixture
-def endless(tmp_path):
-    """Safe, since its two halves are equal, but far too hard to prove."""
-    (first, bias), (last, _) = random_layers(np.random.default_rng(0), [40, 60, 1])
-    model = mlp([(np.vstack([first, first]), np.tile(bias, 2)), (np.hstack([last, -last]), [0.0])])
-    return save(tmp_path, model, property_text(40, 1, [(-1, 1)] * 40, "(>= Y_0 0.01)"))
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return value
-
-
-def processes():
-    """(pid, parent, group) of every live process."""
-    table = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,pgid=,stat="], capture_output=True, text=True).stdout
-    return [tuple(map(int, row[:3])) for row in map(str.split, table.splitlines()) if "Z" not in row[3]]
-
-
-def start(*arguments, **options):
-    """The running command, and its worker's pid."""
-    command = subprocess.Popen(
-        [*NNVERIFY, *map(str, arguments)],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        **options,
-    )
-    return command, wait_for(lambda: [pid for pid, parent, _ in processes() if parent == command.pid])[0]
 
 
 def test_unsat_says_its_arithmetic(tmp_path):

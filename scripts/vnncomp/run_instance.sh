@@ -9,13 +9,14 @@ if (($# != 6)); then
     exit 2
 fi
 model=$3 property=$4 result=$5
+if [[ $result -ef $model || $result -ef $property ]]; then
+    echo "$0: $result is an input, so it cannot be the result file" >&2
+    exit 2
+fi
+[[ ! -f $result ]] || rm -- "$result"
 
 # The harness's clock started before ours. What is no number goes on as it is, for nnverify to refuse.
 limit=$(LC_ALL=C awk 'BEGIN { s = ARGV[1]; print (s + 0 == s && s > 0 ? s - (s < 1 ? s / 10 : 0.1) : s) }' "${6%$'\r'}")
 
-status=0
-nnverify run --timeout="$limit" --result="$result" -- "$model" "$property" >/dev/null || status=$?
-# Above 3, nnverify did not run to its end, and what the file holds may be stale.
-if ((status > 3)) || [[ ! -e $result ]]; then
-    echo error >"$result"
-fi
+nnverify run --timeout="$limit" --result="$result" -- "$model" "$property" >/dev/null || true
+[[ -e $result ]] || echo error >"$result"

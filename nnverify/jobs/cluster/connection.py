@@ -13,9 +13,12 @@ from distributed import Client, KilledWorker
 from nnverify import __version__
 from nnverify.ir.errors import InputError
 
-_CONNECT_SECONDS = 10
+_CLOSE_SECONDS = 2
 _RECOUNT_SECONDS = 1.0
-_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "4GB"}  # see `Cluster.share`
+# Dask's own configuration overrides these. Large graphs are what `Cluster.share` sends on purpose.
+_DEFAULTS = {
+    "distributed": {"comm": {"timeouts": {"connect": "10s"}}, "admin": {"large-graph-warning-threshold": "4GB"}}
+}
 
 T = TypeVar("T")
 
@@ -31,12 +34,12 @@ class WorkersDiedError(Exception):
 class Cluster:
     def __init__(self, address: str) -> None:
         self.address = address
-        dask.config.set(_SETTINGS)
+        dask.config.update_defaults(_DEFAULTS)
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters arrives as an exception
         try:
             if not address.strip():  # Dask would start a cluster of its own
                 raise ValueError("the address is empty")
-            self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="nnverify")
+            self._client = Client(address, set_as_default=False, name="nnverify")
         except Exception as error:  # its transports share no narrower base
             raise InputError(address, f"no Dask scheduler can be reached there ({error})") from None
         self._hosts: list[str] = []
@@ -65,7 +68,7 @@ class Cluster:
             raise self._failure(error) from None
 
     def close(self) -> None:
-        self._client.close(timeout=_CONNECT_SECONDS)
+        self._client.close(timeout=_CLOSE_SECONDS)
 
     def _seat_hosts(self) -> list[str]:
         """Each worker's first thread, then each one's second, and so on."""

@@ -25,7 +25,7 @@ from nnverify.search.loop import ATTACK_SHARE, attack_worst
 from nnverify.search.subproblem import Engine, Expansion, Subproblem
 
 ENGINE = "input-bab"  # its subproblems are plain arrays, where those of the others hold a solver's state
-_BUDGET_FACTOR = 8  # a task costs Dask milliseconds, so it should last much longer than a thread's turn
+_SUBPROBLEMS_PER_BUDGET = 8
 
 
 class RemoteEngine:
@@ -46,7 +46,9 @@ class RemoteEngine:
         return self._work.engine.start()
 
     def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
-        turn = Turn(subproblems, budget * _BUDGET_FACTOR, next(self._turns))
+        """Long tasks spare Dask, and short ones leave more open for idle workers. The batch's size says which to
+        favour, since it is a share of the frontier."""
+        turn = Turn(subproblems, budget * len(subproblems) // _SUBPROBLEMS_PER_BUDGET, next(self._turns))
         with self._seat() as seat:
             return self._cluster.call(seat, Work.take, self._shared, turn)
 
