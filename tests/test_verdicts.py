@@ -144,7 +144,7 @@ def test_a_tie_after_a_division_is_exact():
 def test_a_region_emptied_by_a_linear_constraint_gets_the_warning():
     result = verify(SUM, property_text(2, 1, [(-1, 1)] * 2, "(>= (+ X_0 X_1) 5)", "(>= Y_0 0)"))
     assert result.verdict == "unsat"
-    assert "the input region is empty" in result.warnings[0]
+    assert "this proves nothing" in result.warnings[0]
 
 
 def test_a_batch_size_of_zero_is_read_as_one():

@@ -24,12 +24,27 @@ from nnverify.report.summary import bounds_explanation
     show_default=True,
     help="exact searches with --engine, and gives an input that attains the bound to within the gap.",
 )
-@click.option("--gap", type=click.FloatRange(0, min_open=True), default=1e-4, callback=finite, show_default=True, help="For exact.")
+@click.option(
+    "--gap",
+    type=click.FloatRange(0, min_open=True),
+    default=1e-4,
+    callback=finite,
+    show_default=True,
+    help="For exact.",
+)
 @verification_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 @click.pass_obj
 def bounds(
-    launch: Launch, /, model: str, prop: str, objective: str | None, method: str, gap: float, as_json: bool, **settings: Any
+    launch: Launch,
+    /,
+    model: str,
+    prop: str,
+    objective: str | None,
+    method: str,
+    gap: float,
+    as_json: bool,
+    **settings: Any,
 ) -> int:
     """Bound a MODEL's outputs, or an objective's minimum, over the input region of a PROPERTY.
 

@@ -16,6 +16,10 @@ def verification_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def verification_option(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return _option(next(field for field in fields(Options) if field.name == name))
+
+
 def _option(field: Field[Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     flag, details = "--" + field.name.replace("_", "-"), field.metadata
     shared = {"default": field.default, "help": details["help"], "show_default": True}
@@ -26,10 +30,10 @@ def _option(field: Field[Any]) -> Callable[[Callable[..., Any]], Callable[..., A
     if details["kind"] is int:
         return click.option(flag, type=click.IntRange(details["least"]), metavar=details["metavar"], **shared)
     kind = click.FloatRange(details["least"])
-    return click.option(flag, type=kind, callback=_finite, metavar=details["metavar"], **shared)
+    return click.option(flag, type=kind, callback=finite, metavar=details["metavar"], **shared)
 
 
-def _finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+def finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
     if value is not None and not math.isfinite(value):
         raise click.BadParameter(f"{value} is not a finite number.")
     return value

@@ -1,16 +1,17 @@
 """VNN-LIB 1.0 to `Property`."""
 
-import io
-import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import lark
 
-from nnverify.frontend.files import read_file
+from nnverify.frontend.files import read_text
 from nnverify.frontend.vnnlib_meaning import MeaningError, PropertyBuilder
 from nnverify.ir.errors import InputError
+from nnverify.ir.formula import Atom
 from nnverify.ir.problem import Model, Property
 from nnverify.storage import cache_path
 
@@ -30,14 +31,23 @@ _EXPECTED = {
 
 
 def read_property(path: str, model: Model) -> Property:
-    content = read_file(path)
-    text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
-    text = re.sub(";.*", "", text)
+    text = re.sub(";.*", "", read_text(path))
     if "\0" in text or "\ufffd" in text[:100]:
         raise InputError(path, "is not text, so it is no VNN-LIB property; give the model first, then the property")
-    builder = PropertyBuilder(model)
+    with _reporting(path, text):
+        return PropertyBuilder(model).build(path, parser().parse(text, "start"))
+
+
+def read_objective(text: str, model: Model) -> Atom:
+    """A linear term, as the atom that says it is at most 0."""
+    with _reporting("the objective", text):
+        return PropertyBuilder(model).objective(parser().parse(text, "objective"))
+
+
+@contextmanager
+def _reporting(path: str, text: str) -> Iterator[None]:
     try:
-        return builder.build(path, parser().parse(text))
+        yield
     except lark.UnexpectedInput as error:
         raise _syntax_error(path, text, error) from None
     except MeaningError as error:
@@ -47,7 +57,9 @@ def read_property(path: str, model: Model) -> Property:
 @cache
 def parser() -> lark.Lark:
     tables = cache_path("vnnlib1.lalr") or False
-    return lark.Lark(_GRAMMAR.read_text("utf-8"), parser="lalr", cache=tables, maybe_placeholders=False)
+    return lark.Lark(
+        _GRAMMAR.read_text("utf-8"), parser="lalr", start=["start", "objective"], cache=tables, maybe_placeholders=False
+    )
 
 
 def _syntax_error(path: str, text: str, error: lark.UnexpectedInput) -> InputError:
@@ -70,4 +82,4 @@ def _unclosed_line(text: str) -> int:
             opened.append(bracket.start())
         else:
             opened.pop()
-    return text.count("\n", 0, opened[0]) + 1
+    return text.count("\n", 0, opened[0] if opened else 0) + 1

@@ -69,6 +69,13 @@ class PropertyBuilder:
             raise MeaningError("has no assert; is it truncated?")
         return Property(path, self._box, all_of(asserted))
 
+    def objective(self, tree: ParseTree) -> Atom:
+        self._declared = {f"{kind}_{i}": (kind, i) for kind, size in self._sizes.items() for i in range(size)}
+        atom = _compare(self._term(tree.children[0], 0), Token("RELATION", "<="), {})
+        if not isinstance(atom, Atom):
+            raise MeaningError("it is a constant")
+        return atom
+
     def _declare(self, names: list[str], token: Token) -> None:
         for name in names:
             if not (match := _NAME.fullmatch(name)):

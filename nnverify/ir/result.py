@@ -53,3 +53,17 @@ class Step(NamedTuple):
 
 Event = Statistics | Step | str
 """What a verification tells while it runs: its progress, a step, or a note for the user."""
+
+
+class Bracket(NamedTuple):
+    """What is known of the minimum or the maximum of a linear term."""
+
+    name: str
+    end: str  # "minimum" or "maximum"
+    proved: float  # no input goes beyond it
+    attained: float | None  # by `inputs`, in onnxruntime
+    inputs: tuple[float, ...] | None
+
+
+class Brackets(NamedTuple):
+    all: tuple[Bracket, ...]

@@ -1,8 +1,9 @@
 """Verification as optimisation: the range of each output, or an objective's minimum. It runs inside a worker."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,17 +12,23 @@ from nnverify.engines.roots import MIP_TRUST, root_ranges
 from nnverify.frontend.cases import split_cases
 from nnverify.frontend.vnnlib import read_objective, read_property
 from nnverify.ir.errors import InputError
-from nnverify.ir.formula import Atom, Form, all_of, double_above, negation, on_inputs
+from nnverify.ir.formula import Atom, Form, all_of, double_above, on_inputs
 from nnverify.ir.options import Options
-from nnverify.ir.problem import Case, Problem
+from nnverify.ir.problem import Case, Model, Problem
 from nnverify.ir.result import Bracket, Brackets, Event, Result, Verdict
-from nnverify.jobs.decide import Solver, load_model, may_overflow_in, precision_of
+from nnverify.jobs.decide import load_model, may_overflow_in, precision_of, solve
 from nnverify.jobs.runtime import Runtime
+from nnverify.jobs.vacuity import vacuity
 from nnverify.passes.prepare import prepare
-from nnverify.solvers.input_bounds import without_empty
 from nnverify.solvers.tightening import tighten_layer
 
 _HUGE = sys.float_info.max
+
+
+class _Target(NamedTuple):
+    name: str
+    end: str
+    excess: Atom  # what is minimised: its form − limit
 
 
 def bounds(
@@ -38,22 +45,16 @@ def bounds(
     runtime = load_model(model_path)
     prop = read_property(property_path, runtime.model)
     prop = prop._replace(formula=on_inputs(prop.formula))
-    region = Problem(runtime.model, prop, without_empty(split_cases(prop)))
-    if not region.cases:
+    region = Problem(runtime.model, prop, split_cases(prop))
+    if vacuity(region):
         raise InputError(prop.path, "the input region is empty, so there is nothing to bound")
     runtime.check_reading(region.cases[0].box)
-    if objective is not None:
-        targets = [(objective, "minimum", read_objective(objective, runtime.model))]
-    else:
-        outputs = [Atom(((("Y", j), 1.0),), 0.0, False) for j in range(runtime.model.network.nodes[-1].size)]
-        targets = [(f"Y_{j}", end, y) for j, y in enumerate(outputs) for end in ("minimum", "maximum")]
-    # Each is sought as the minimum of an atom's excess, form − limit.
-    atoms = [negation(atom) if end == "maximum" else atom for _, end, atom in targets]
-    least = _lower_bounds(region, [atom.form for atom in atoms if isinstance(atom, Atom)], method, options)
-    searches = [_Minimum(region, runtime, atom, bound) for atom, bound in zip(atoms, least, strict=True) if isinstance(atom, Atom)]
+    targets = list(_targets(objective, runtime.model))
+    least = _lower_bounds(region, [target.excess.form for target in targets], method, options)
+    searches = [_Minimum(region, runtime, *pair) for pair in zip(targets, least, strict=True)]
 
     def report() -> None:
-        tell(Brackets(tuple(search.bracket(name, end) for search, (name, end, _) in zip(searches, targets, strict=True))))
+        tell(Brackets(tuple(search.bracket() for search in searches)))
 
     report()
     trusts = MIP_TRUST if "milp" in (method, options.tighten) else ""
@@ -63,14 +64,26 @@ def bounds(
             trusts = trusts or result.trusts
             report()
             if result.verdict == Verdict.TIMEOUT or search.is_stuck:
-                return result._replace(trusts=trusts, witness=None, verdict=Verdict.UNKNOWN if search.is_stuck else result.verdict)
+                return result._replace(
+                    trusts=trusts, witness=None, verdict=Verdict.UNKNOWN if search.is_stuck else result.verdict
+                )
     return Result(Verdict.UNSAT, trusts=trusts)
+
+
+def _targets(objective: str | None, model: Model) -> Iterator[_Target]:
+    if objective is not None:
+        yield _Target(objective, "minimum", read_objective(objective, model))
+    for j in range(model.network.nodes[-1].size if objective is None else 0):
+        yield _Target(f"Y_{j}", "minimum", Atom(((("Y", j), 1.0),), 0.0, False))
+        yield _Target(f"Y_{j}", "maximum", Atom(((("Y", j), -1.0),), 0.0, False))
 
 
 def _lower_bounds(region: Problem, forms: list[Form], method: str, options: Options) -> list[float]:
     """Over the boxes of the region."""
     always = all_of(Atom(form, _HUGE, False) for form in forms)
-    query = prepare(region._replace(cases=tuple(Case(case.box, always) for case in region.cases)), precision_of(options))
+    query = prepare(
+        region._replace(cases=tuple(Case(case.box, always) for case in region.cases)), precision_of(options)
+    )
     if may_overflow_in(query):
         return [-np.inf] * len(forms)
     least = np.full(len(forms), np.inf)
@@ -86,11 +99,12 @@ def _lower_bounds(region: Problem, forms: list[Form], method: str, options: Opti
 
 
 class _Minimum:
-    """Brackets a form's minimum by asking whether it can be below a threshold: `sat` lowers the top, `unsat` lifts the bottom."""
+    """Brackets a minimum by asking for values below thresholds: `sat` lowers the top, `unsat` lifts the bottom."""
 
-    def __init__(self, region: Problem, runtime: Runtime, atom: Atom, bound: float) -> None:
-        self._region, self._runtime, self._atom = region, runtime, atom
-        self._proved, self._attained, self._inputs = bound, np.inf, None  # type: float, float, tuple[float, ...] | None
+    def __init__(self, region: Problem, runtime: Runtime, target: _Target, bound: float) -> None:
+        self._region, self._runtime, self._target = region, runtime, target
+        self._proved, self._attained = bound, np.inf
+        self._inputs: tuple[float, ...] | None = None
         self._step = 0.0
         self.is_stuck = False
 
@@ -98,8 +112,9 @@ class _Minimum:
     def gap(self) -> float:
         return self._attained - self._proved
 
-    def bracket(self, name: str, end: str) -> Bracket:
-        sign, limit = 1 if end == "minimum" else -1, Fraction(self._atom.limit)
+    def bracket(self) -> Bracket:
+        name, end, _ = self._target
+        sign, limit = 1 if end == "minimum" else -1, Fraction(self._target.excess.limit)
         proved = -double_above(limit - Fraction(self._proved)) if np.isfinite(self._proved) else -np.inf
         attained = None if self._inputs is None else sign * float(Fraction(self._attained) - limit) + 0.0
         return Bracket(name, end, sign * proved + 0.0, attained, self._inputs)
@@ -108,9 +123,9 @@ class _Minimum:
         """The step below the best value grows while witnesses come, since only proofs near the minimum are costly."""
         step = min(max(self._step, 0.99 * gap), max(self.gap / 2, 0.99 * gap))
         threshold = min(self._attained - step, _HUGE)
-        wanted = Atom(self._atom.form, threshold, False)
+        wanted = Atom(self._target.excess.form, threshold, False)
         prop = self._region.property._replace(formula=all_of([self._region.property.formula, wanted]))
-        result = Solver(self._runtime, options, deadline, tell)(Problem(self._region.model, prop, split_cases(prop)))
+        result = solve(Problem(self._region.model, prop, split_cases(prop)), self._runtime, options, deadline, tell)
         if result.witness:
             value = wanted._replace(limit=0.0).excess({"X": result.witness.inputs, "Y": result.witness.outputs})
             self.is_stuck = not float(value) < self._attained

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,43 +21,95 @@ from nnverify.ir.options import Options
 from nnverify.ir.problem import Problem, Property
 from nnverify.ir.query import Query
 from nnverify.ir.result import Event, Result, Statistics, Verdict
-from nnverify.ir.rounding import FLOAT32, REAL
+from nnverify.ir.rounding import FLOAT32, REAL, Precision
 from nnverify.jobs.replay import Replay
 from nnverify.jobs.runtime import Runtime
+from nnverify.jobs.vacuity import vacuity
 from nnverify.passes.prepare import prepare
 from nnverify.search.loop import Outcome, Search
-from nnverify.solvers.input_bounds import bound_inputs, without_empty
+from nnverify.search.subproblem import Engine
+from nnverify.solvers.input_bounds import bound_inputs
+
+
+class Crew(NamedTuple):
+    """Who does the work of a search."""
+
+    engine: Engine
+    attack: Attack | None
+    threads: int
+
+
+Tell = Callable[[Event], None]
+
+
+def load_model(path: str) -> Runtime:
+    return Runtime(read_model(path))
+
+
+def local_crew(query: Query, options: Options, tell: Tell) -> Crew:
+    engine = make_engine(choose_engine(options), query, options, tell)
+    return Crew(engine, Attack(query, options.seed) if options.attack else None, options.threads)
 
 
 def decide(
-    model_path: str, property_path: str, options: Options, deadline: float, tell: Callable[[Event], None]
+    model_path: str,
+    property_path: str,
+    options: Options,
+    deadline: float,
+    tell: Tell,
+    *,
+    load: Callable[[str], Runtime] = load_model,
+    hire: Callable[[Query, Options, Tell], Crew] = local_crew,
+    strict: bool = False,
 ) -> Result:
+    """With `strict`, a property that holds of every network is an error, where otherwise it earns a warning."""
     began = time.monotonic()
-    model = read_model(model_path)
-    prop = read_property(property_path, model)
-    problem, runtime = Problem(model, prop, without_empty(split_cases(prop))), Runtime(model)
+    runtime = load(model_path)
+    prop = read_property(property_path, runtime.model)
+    problem = Problem(runtime.model, prop, split_cases(prop))
+    if strict and (cause := vacuity(problem, thorough=True)):
+        raise InputError(prop.path, cause)
     if not problem.cases:
         statistics = Statistics(proved=1.0, load_seconds=time.monotonic() - began)
-        return Result(Verdict.UNSAT, statistics=statistics, warnings=(_describe_empty_region(prop),))
+        return Result(Verdict.UNSAT, statistics=statistics, warnings=(f"{prop.path}: {vacuity(problem)}",))
     runtime.check_reading(problem.cases[0].box)
     loaded = time.monotonic()
 
     def timed(statistics: Statistics) -> Statistics:
         return statistics._replace(load_seconds=loaded - began, solve_seconds=time.monotonic() - loaded)
 
-    query = bound_inputs(prepare(problem, FLOAT32 if options.arithmetic == "float32" else REAL))
-    name = choose_engine(options)
-    engine = make_engine(name, query, options, tell)
-    attack = Attack(query, options.seed) if options.attack else None
-    replay = Replay(runtime, prop, query, options.seed)
-    search = Search(engine, attack, replay, lambda statistics: tell(timed(statistics)))
-    outcome = search.run(options.threads, deadline)
-    verdict, reason = _conclude(outcome, query, prop)
-    return Result(verdict, reason, outcome.witness, timed(outcome.statistics), _warnings(prop), name, engine.trusts)
+    def tell_timed(event: Event) -> None:
+        tell(timed(event) if isinstance(event, Statistics) else event)
+
+    result = solve(problem, runtime, options, deadline, tell_timed, hire)
+    return result._replace(statistics=timed(result.statistics), warnings=_warnings(problem, result.verdict))
+
+
+def solve(
+    problem: Problem,
+    runtime: Runtime,
+    options: Options,
+    deadline: float,
+    tell: Tell,
+    hire: Callable[[Query, Options, Tell], Crew] = local_crew,
+) -> Result:
+    if not problem.cases:
+        return Result(Verdict.UNSAT)
+    query = bound_inputs(prepare(problem, precision_of(options)))
+    engine, attack, threads = hire(query, options, tell)
+    outcome = Search(engine, attack, Replay(runtime, problem.property, query, options.seed), tell).run(
+        threads, deadline
+    )
+    verdict, reason = _conclude(outcome, query, problem.property)
+    return Result(verdict, reason, outcome.witness, outcome.statistics, (), choose_engine(options), engine.trusts)
+
+
+def precision_of(options: Options) -> Precision:
+    return FLOAT32 if options.arithmetic == "float32" else REAL
 
 
 def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, str]:
-    if outcome.verdict == Verdict.UNSAT and query.precision != REAL and _may_overflow(query):
+    if outcome.verdict == Verdict.UNSAT and may_overflow_in(query):
         _require_bounds(query, prop)
         return Verdict.UNKNOWN, "the property holds unless float32 overflows, which could not be ruled out"
     if outcome.verdict == Verdict.UNKNOWN and outcome.undecided:
@@ -66,7 +119,10 @@ def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, 
     return outcome.verdict, ""
 
 
-def _may_overflow(query: Query) -> bool:
+def may_overflow_in(query: Query) -> bool:
+    if query.precision == REAL:
+        return False
+
     def overflows(ranges: list[Interval]) -> bool:
         return may_overflow(query.exported, ranges, query.precision)
 
@@ -84,13 +140,9 @@ def _require_bounds(query: Query, prop: Property) -> None:
             raise InputError(prop.path, f"X_{index} has no {sides} bound, and the query could not be decided without")
 
 
-def _warnings(prop: Property) -> tuple[str, ...]:
-    if any(kind == "Y" for atom in atoms(prop.formula) for (kind, _), _ in atom.form):
-        return ()
-    return (f"{prop.path}: nothing is asserted of any output; is the file complete?",)
-
-
-def _describe_empty_region(prop: Property) -> str:
-    empty = np.flatnonzero(prop.box.empty_ranges())
-    cause = f"X_{empty[0]} runs from {prop.box.lower[empty[0]]} to {prop.box.upper[empty[0]]}" if len(empty) else ""
-    return f"{prop.path}: the input region is empty ({cause or 'its bounds conflict'}), so this proves nothing"
+def _warnings(problem: Problem, verdict: Verdict) -> tuple[str, ...]:
+    prop = problem.property
+    if not any(kind == "Y" for atom in atoms(prop.formula) for (kind, _), _ in atom.form):
+        return (f"{prop.path}: nothing is asserted of any output; is the file complete?",)
+    cause = vacuity(problem) if verdict == Verdict.UNSAT else ""
+    return (f"{prop.path}: {cause}",) if cause else ()

@@ -24,7 +24,12 @@ from nnverify.solvers.smtlib import formula_text, network_commands
 
 
 def export(
-    model_path: str, property_path: str, kind: str, options: Options, deadline: float, tell: Callable[[Event | bytes], None]
+    model_path: str,
+    property_path: str,
+    kind: str,
+    options: Options,
+    deadline: float,
+    tell: Callable[[Event | bytes], None],
 ) -> Result:
     """Tells the file's content. Nothing is decided, so the verdict is `unknown`."""
     model = read_model(model_path)

@@ -17,11 +17,15 @@ def result_text(result: Result) -> str:
 
 def clear_result(path: str, inputs: list[str]) -> None:
     """Remove a stale result, and fail now rather than after the search if a new one cannot be written."""
+    refuse_inputs(path, inputs)
+    if not _is_stream(path):
+        write_output(path, b"")
+        os.unlink(os.path.realpath(path))
+
+
+def refuse_inputs(path: str, inputs: list[str]) -> None:
     if os.path.exists(path) and any(os.path.exists(other) and os.path.samefile(path, other) for other in inputs):
         raise InputError(path, "is an input of this run, so it cannot be the result file")
-    if not _is_stream(path):
-        _write(path, "")
-        os.unlink(os.path.realpath(path))
 
 
 def discard_result(path: str) -> None:
@@ -34,7 +38,7 @@ def discard_result(path: str) -> None:
 
 
 def write_result(path: str, result: Result) -> None:
-    _write(path, result_text(result))
+    write_output(path, result_text(result).encode())
 
 
 def _is_stream(path: str) -> bool:
@@ -43,12 +47,12 @@ def _is_stream(path: str) -> bool:
     return is_special or os.path.abspath(path).startswith(("/dev/std", "/dev/fd/"))
 
 
-def _write(path: str, text: str) -> None:
+def write_output(path: str, content: bytes) -> None:
     try:
         if _is_stream(path):
-            with open(path, "a") as stream:
-                stream.write(text)
+            with open(path, "ab") as stream:
+                stream.write(content)
         else:
-            write_atomically(os.path.realpath(path), text.encode())
+            write_atomically(os.path.realpath(path), content)
     except OSError as error:
         raise InputError(path, f"the result cannot be written ({error.strerror})") from None

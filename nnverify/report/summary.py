@@ -22,8 +22,19 @@ def explanation(result: Result, options: Options, seconds: float) -> list[str]:
     if result.verdict == Verdict.UNSAT:
         effort = f"{_count(result.statistics.subproblems, 'subproblem')}, {seconds:.2f} s"
         lines.append(f"No input violates the property, in {_ARITHMETIC[options.arithmetic]} ({effort}).")
-        return lines + [f"This rests on {result.trusts}."] * bool(result.trusts)
+        return lines + _trust(result)
     return [*lines, f"Not decided: {result.reason}.", progress_text(result.statistics)]
+
+
+def bounds_explanation(result: Result, options: Options) -> list[str]:
+    if result.verdict == Verdict.ERROR:
+        return explanation(result, options, 0.0)
+    lines = [f"These bounds hold in {_ARITHMETIC[options.arithmetic]}.", *_trust(result)]
+    return lines + [f"They are not as tight as was asked: {result.reason}."] * (result.verdict != Verdict.UNSAT)
+
+
+def _trust(result: Result) -> list[str]:
+    return [f"This rests on {result.trusts}."] if result.trusts else []
 
 
 def progress_text(statistics: Statistics) -> str:

@@ -28,7 +28,9 @@ def whole_program(query: Query, reduced: Reduced) -> tuple[Program, list[str]]:
             clause = Clause(conditions.forms[atoms], conditions.limits[atoms])
             rows = reduced.unstable + clause.forms
             big = np.maximum(reduced.ranges.upper[rows] - clause.limits, 0.0)
-            encoding.add_rows(-np.inf, encoding.room(clause) + big, (encoding.x, encoding.weights(rows)), (holds, np.outer(big, own)))
+            encoding.add_rows(
+                -np.inf, encoding.room(clause) + big, (encoding.x, encoding.weights(rows)), (holds, np.outer(big, own))
+            )
         else:
             needed = {ANY: 1, ALL: children.sum()}[kind]
             encoding.add_rows(0.0, np.inf, (holds, (children - needed * own)[None]))

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from nnverify.ir.formula import Atom, Formula, all_of, any_of, atoms, on_inputs
+from nnverify.ir.formula import Atom, Formula, all_of, any_of, atoms
 from nnverify.ir.matrix import absolute
 from nnverify.ir.network import Affine
 from nnverify.ir.problem import Box, Case
@@ -23,17 +23,6 @@ def is_contradictory(box: Box, formula: Formula, solver: RationalSolver) -> bool
         return solver.solve(_within(box, formula)) is None
     except OutOfBudgetError:
         return False
-
-
-def without_empty(cases: tuple[Case, ...]) -> tuple[Case, ...]:
-    """Drops the cases whose input region is empty because of linear constraints."""
-    solver = RationalSolver(_BUDGET // 10)
-    regions = (on_inputs(case.formula) for case in cases)
-    return tuple(
-        case
-        for case, region in zip(cases, regions, strict=True)
-        if not (any(atoms(region)) and is_contradictory(case.box, region, solver))
-    )
 
 
 def _within(box: Box, formula: Formula) -> Formula:

@@ -11,7 +11,7 @@ from nnverify.ir.matrix import sparse
 from nnverify.native.arrays import Vector
 from nnverify.solvers.program import Program
 
-_NARROW = 1e-10  # a scaled row's range below this is passed as an equation, which solves faster
+_NARROW = 1e-10  # a row's range below this share of its largest entry is passed as an equation, which solves faster
 _GLOP = "use_preprocessing:false use_scaling:false max_number_of_iterations:100000"
 _MIP_PARAMETERS = {"scip": "limits/solutions=1", "highs": "mip_max_improving_sols=1\nthreads=1", "cbc": ""}
 
@@ -86,15 +86,24 @@ def solve_mip(
     return MipAnswer(False, point, lower + response.best_objective_bound * (upper - lower))
 
 
+def program_text(program: Program, names: list[str], kind: str) -> str:
+    """In the `lp` or the `mps` format."""
+    model, solver = _model(program), pywraplp.Solver.CreateSolver("SCIP")
+    for variable, name in zip(model.variable, names, strict=True):
+        variable.name = name
+    solver.LoadModelFromProtoKeepNames(model)
+    return solver.ExportModelAsLpFormat(False) if kind == "lp" else solver.ExportModelAsMpsFormat(False, False)
+
+
 def _model(program: Program) -> Any:
     model, entries = messages.MPModelProto(), sparse(program.matrix)
     for lower, upper, is_binary in zip(*np.array(program.bounds).tolist(), program.is_binary.tolist(), strict=True):
         model.variable.add(lower_bound=lower, upper_bound=upper, is_integer=is_binary)
     for row, (lower, upper) in enumerate(np.transpose(program.rows).tolist()):
-        if upper - lower < _NARROW:
-            lower = upper = lower / 2 + upper / 2
         own = slice(*entries.starts[row : row + 2])
         columns, values = entries.columns[own].tolist(), entries.values[own].tolist()
+        if upper - lower < _NARROW * max(map(abs, values), default=0.0):
+            lower = upper = lower / 2 + upper / 2
         model.constraint.add(var_index=columns, coefficient=values, lower_bound=lower, upper_bound=upper)
     return model
 

@@ -88,6 +88,7 @@ class Tableau:
         state.lower[: self._columns], state.upper[: self._columns] = self.program.to_unit(np.array(bounds))
         state.order[:], state.repairs[:] = order, 0
         import os
+
         p, xw, k = map(float, os.environ.get("M", "0,1,0").split(","))
         h, g = state.first_h + order, state.first_g + order
         is_open = (state.upper[h] > 0) & (state.upper[g] > 0)

@@ -76,7 +76,10 @@ def _lp_ranges(reduced: Reduced, neurons: int, rows: Indices) -> Floats:
 
 def _mip_ranges(reduced: Reduced, neurons: int, rows: Indices, solver: str) -> Floats:
     def minimum(row: int, sign: float) -> float:
-        encoding, (lower, upper) = Encoding(reduced, "big-m", neurons), np.sort(sign * np.array(reduced.ranges.part(row)))
+        encoding, (lower, upper) = (
+            Encoding(reduced, "big-m", neurons),
+            np.sort(sign * np.array(reduced.ranges.part(row))),
+        )
         doubt = MIP_MARGIN * (upper - lower)
         value = encoding.add_variables(np.array([lower]), np.array([upper + doubt]))
         room = reduced.slack[row] - sign * reduced.bias[row]

@@ -74,7 +74,9 @@ class InputBab:
     def _root(self, case: int, use_numpy: bool) -> Subproblem | None:
         query, state, bound = self._query, [np.zeros(_BOUNDS)], -np.inf
         # Atoms such as a < b and b < a tie along a whole surface, which no split closes and no probe hits.
-        if query.conditions.strict[query.conditions.atoms_of(case)].any() and is_contradictory(*query.cases[case], self._rationals):
+        if query.conditions.strict[query.conditions.atoms_of(case)].any() and is_contradictory(
+            *query.cases[case], self._rationals
+        ):
             return None
         if use_numpy:
             ranges = root_ranges(query, case, self._options)

@@ -1,0 +1,24 @@
+"""Finds properties that no network at all could violate, whose `unsat` says nothing of the model."""
+
+import sys
+
+import numpy as np
+
+from nnverify.ir.problem import Problem
+from nnverify.solvers.input_bounds import is_contradictory
+from nnverify.solvers.rational import RationalSolver
+
+_QUICK_BUDGET = 1000  # a millisecond or so
+
+
+def vacuity(problem: Problem, thorough: bool = False) -> str:
+    """The cause, or "" if none was found. Only a `thorough` search, which has no budget, is sure to find one."""
+    if not problem.cases:
+        box = problem.property.box
+        empty = np.flatnonzero(box.empty_ranges())
+        cause = f"X_{empty[0]} runs from {box.lower[empty[0]]} to {box.upper[empty[0]]}" if len(empty) else ""
+        return f"the input region is empty ({cause or 'its bounds conflict'}), so this proves nothing"
+    solver = RationalSolver(sys.maxsize if thorough else _QUICK_BUDGET)
+    if all(is_contradictory(*case, solver) for case in problem.cases):
+        return "the condition contradicts itself, whatever the outputs are, so this proves nothing"
+    return ""
