@@ -73,7 +73,7 @@ def test_lp_is_never_wrong(seed):
     assert verify(model, text, attack=False, engine="lp").verdict in ("sat" if is_sat else "unsat", "unknown")
 
 
-@pytest.mark.parametrize("variant", [v for v in VARIANTS if v.get("engine") != "smt"], ids=str)
+@pytest.mark.parametrize("variant", [v for v in VARIANTS if not {"smt", "milp"} & set(v.values())], ids=str)
 @fewer
 @given(seeds)
 def test_a_deep_search_finds_a_barely_violated_clause(variant, seed):

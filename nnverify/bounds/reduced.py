@@ -48,7 +48,8 @@ def reduce(network: Network, ranges: list[Interval]) -> Reduced:
         if isinstance(node, Relu):
             lower, upper = ranges[node.source]
             # A pass with these lines goes through the active neurons and stops at the others.
-            lines[index] = 1.0 * (lower >= 0), 1.0 * (lower >= 0), np.zeros(node.size)
+            slope = np.where(lower >= 0, 1.0, 0.0)
+            lines[index] = slope, slope, np.zeros(node.size)
             unknowns[index] = rows[node.source] = np.flatnonzero((lower < 0) & (upper > 0))
             neurons += [Neuron(node.name, row) for row in unknowns[index].tolist()]
     rows[len(network.nodes) - 1] = np.arange(network.nodes[-1].size)

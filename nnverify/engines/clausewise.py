@@ -166,7 +166,8 @@ class Clausewise:
             return
         if not reduced.is_finite:
             settled = settle_unbounded(self.query, subproblem)
-            yield from (*settled.candidates, *settled.undecided)
+            yield from settled.candidates
+            yield from settled.undecided
             return
         task = Task(self, subproblem._replace(bound=bound), clause, ranges, reduced)
         yield task.subproblem

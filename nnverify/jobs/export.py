@@ -1,6 +1,6 @@
 """A query, written for other solvers. It runs inside a worker."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from nnverify.jobs.runtime import Runtime
 from nnverify.passes.prepare import prepare
 from nnverify.solvers.export import whole_program
 from nnverify.solvers.input_bounds import bound_inputs
-from nnverify.solvers.ortools import program_text
+from nnverify.solvers.program_text import lp_lines, mps_lines
 from nnverify.solvers.smtlib import formula_text, network_commands
 
 
@@ -36,21 +36,24 @@ def export(
     prop = read_property(property_path, model)
     problem = Problem(model, prop, split_cases(prop))
     Runtime(model).check_reading(problem.cases[0].box if problem.cases else Box.everything(len(prop.box.lower)))
-    if kind == "smtlib":
-        assertion = f"(assert {formula_text(all_of([*prop.box.atoms(), prop.formula]))})"
-        tell("\n".join([*network_commands(model.network, REAL), assertion, "(check-sat)", ""]).encode())
-    else:
-        tell(_program(problem, kind, options).encode())
+    lines = _smtlib(problem) if kind == "smtlib" else _program(problem, kind, options)
+    tell("".join(f"{line}\n" for line in lines).encode())
     return Result(Verdict.UNKNOWN)
 
 
-def _program(problem: Problem, kind: str, options: Options) -> str:
+def _smtlib(problem: Problem) -> Iterator[str]:
+    yield from network_commands(problem.model.network, REAL)
+    yield f"(assert {formula_text(all_of([*problem.property.box.atoms(), problem.property.formula]))})"
+    yield "(check-sat)"
+
+
+def _program(problem: Problem, kind: str, options: Options) -> Iterator[str]:
     query = bound_inputs(prepare(problem._replace(cases=(_single_case(problem),)), REAL))
     reduced = reduce(query.network, root_ranges(query, 0, options))
     if not reduced.is_finite:
         raise InputError(problem.property.path, f"{kind} needs finite bounds on every input; smtlib does not")
     # A solver's tolerances are far above the slack, which would only turn equations into ranges.
-    return program_text(*whole_program(query, reduced._replace(slack=0 * reduced.slack)), kind)
+    return (lp_lines if kind == "lp" else mps_lines)(*whole_program(query, reduced._replace(slack=0 * reduced.slack)))
 
 
 def _single_case(problem: Problem) -> Case:

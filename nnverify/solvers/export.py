@@ -13,7 +13,7 @@ def whole_program(query: Query, reduced: Reduced) -> tuple[Program, list[str]]:
     encoding, conditions = Encoding(reduced, "big-m"), query.conditions
     names = [f"X_{i}" for i in query.free] + [f"{kind}_{n}" for kind in "hga" for n in range(reduced.unstable)]
     fixed = np.setdiff1d(np.arange(query.model.nodes[0].size), query.free)
-    encoding.add_variables(*[query.cases[0].box.lower[fixed]] * 2)
+    encoding.add_variables(query.cases[0].box.lower[fixed], query.cases[0].box.upper[fixed])
     names += [f"X_{i}" for i in fixed]
     nodes = len(conditions.kinds)
     if nodes == 1:

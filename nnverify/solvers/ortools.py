@@ -1,5 +1,7 @@
 """The only importer of OR-Tools. An LP's answer is only a hint, until `Program.certify` has checked its duals."""
 
+import threading
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,10 @@ from nnverify.solvers.program import Program
 
 _NARROW = 1e-10  # a row's range below this share of its largest entry is passed as an equation, which solves faster
 _GLOP = "use_preprocessing:false use_scaling:false max_number_of_iterations:100000"
-_MIP_PARAMETERS = {"scip": "limits/solutions=1", "highs": "mip_max_improving_sols=1\nthreads=1", "cbc": ""}
+# SCIP's cutting planes cost more than they gain on these models, by over ten times.
+_MIP_PARAMETERS = {"scip": "separating/maxrounds=0\nseparating/maxroundsroot=0", "highs": "threads=1", "cbc": ""}
+_ANY_GAP = 1e9
+_CBC_LOCK = threading.Lock()  # CBC keeps global state
 
 
 class Solution(NamedTuple):
@@ -72,27 +77,21 @@ def solve_mip(
     scaled, _ = program.scaled()
     model = _model(Program(scaled.matrix, scaled.rows, Interval(*program.to_unit(np.array(bounds))), scaled.is_binary))
     model.variable[objective].objective_coefficient = 1.0
-    mip = _load(solver, model)
+    model.objective_offset = 1.0  # away from 0, where a relative gap means nothing
+    mip, parameters = _load(solver, model), pywraplp.MPSolverParameters()
+    mip.SetSolverSpecificParametersAsString(_MIP_PARAMETERS[solver])
     if seconds is None:
-        mip.SetSolverSpecificParametersAsString(_MIP_PARAMETERS[solver])
+        parameters.SetDoubleParam(parameters.RELATIVE_MIP_GAP, _ANY_GAP)
     else:
         mip.SetTimeLimit(int(seconds * 1000))
-    status = mip.Solve()
+    with _CBC_LOCK if solver == "cbc" else nullcontext():
+        status = mip.Solve(parameters)
     if status not in (pywraplp.Solver.OPTIMAL, pywraplp.Solver.FEASIBLE):
         return MipAnswer(status == pywraplp.Solver.INFEASIBLE, None, -np.inf)
     response = _response(mip)
     lower, upper = program.bounds.part(objective)
     point = program.from_unit(np.fromiter(response.variable_value, float))
-    return MipAnswer(False, point, lower + response.best_objective_bound * (upper - lower))
-
-
-def program_text(program: Program, names: list[str], kind: str) -> str:
-    """In the `lp` or the `mps` format."""
-    model, solver = _model(program), pywraplp.Solver.CreateSolver("SCIP")
-    for variable, name in zip(model.variable, names, strict=True):
-        variable.name = name
-    solver.LoadModelFromProtoKeepNames(model)
-    return solver.ExportModelAsLpFormat(False) if kind == "lp" else solver.ExportModelAsMpsFormat(False, False)
+    return MipAnswer(False, point, lower + (response.best_objective_bound - 1.0) * (upper - lower))
 
 
 def _model(program: Program) -> Any:

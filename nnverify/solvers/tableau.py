@@ -87,13 +87,10 @@ class Tableau:
         state = self._state
         state.lower[: self._columns], state.upper[: self._columns] = self.program.to_unit(np.array(bounds))
         state.order[:], state.repairs[:] = order, 0
-        import os
-
-        p, xw, k = map(float, os.environ.get("M", "0,1,0").split(","))
+        # The ReLUs whose variables move are those that get violated, and in the end split. So move the best first.
         h, g = state.first_h + order, state.first_g + order
         is_open = (state.upper[h] > 0) & (state.upper[g] > 0)
-        state.preference[:] = xw
-        state.preference[h] = state.preference[g] = np.where(is_open, np.maximum(is_open.cumsum(), 1.0) ** -p, xw)
+        state.preference[h] = state.preference[g] = 1 / np.where(is_open, is_open.cumsum(), 1)
 
     def solve(self) -> tuple[int, int]:
         """The outcome, and the ReLU that it is about."""

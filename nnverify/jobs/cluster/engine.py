@@ -36,7 +36,7 @@ class RemoteEngine:
     def __init__(self, cluster: Cluster, query: Query, options: Options) -> None:
         self._cluster, self._work = cluster, Work(query, options)
         self._shared = cluster.share(Work(query, options))
-        self.batch_size = self._work.engine.batch_size
+        self.batch_size, self.order = self._work.engine.batch_size, self._work.engine.order
         self._turns = count()
         self._free_seats: list[int] = []
         self._new_seats = count()
