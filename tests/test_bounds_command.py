@@ -65,7 +65,7 @@ def test_an_objective_may_mix_inputs_outputs_and_a_constant(tmp_path):
 
 def test_a_gap_that_cannot_be_reached_still_gives_true_bounds():
     arguments = TEXTBOOK, SPECS / "textbook_holds.vnnlib", "--minimise", "Y_0", "--method", "exact"
-    status, (least,) = bounds(*arguments, "--gap", 1e-12, "--arithmetic", "float32")
+    status, (least,) = bounds(*arguments, "--gap", 1e-20)
     assert status == 3
     assert -6.1 < least["proved"] <= -4
 

@@ -7,6 +7,7 @@ import numpy as np
 from nnverify.ir.matrix import sparse
 from nnverify.solvers.program import Program
 
+_RELATIONS = {"L": "<=", "G": ">=", "E": "="}
 _TERMS_PER_LINE = 4  # some readers limit a line to 255 characters
 
 
@@ -18,7 +19,7 @@ def lp_lines(program: Program, names: list[str]) -> Iterator[str]:
         own = terms[slice(*entries.starts[row : row + 2])] or [f"0 {names[0]}"]
         yield f" r{row}:"
         yield from ("  " + " ".join(own[k : k + _TERMS_PER_LINE]) for k in range(0, len(own), _TERMS_PER_LINE))
-        yield f"  {dict(L='<=', G='>=', E='=')[sense]} {side}"
+        yield f"  {_RELATIONS[sense]} {side}"
     yield "Bounds"
     for name, lower, upper in zip(names, *np.array(program.bounds).tolist(), strict=True):
         yield f" {lower} <= {name} <= {upper}"
