@@ -14,9 +14,6 @@ import onnxruntime
 import pytest
 from support import ROOT, SPECS, cli, model_of, node, property_text, save
 
-from nnverify.ir.result import Result, Verdict
-from nnverify.jobs.gate.run import _judged
-
 GOOD = 'models = ["good.onnx"]\nproperties = ["in_range.vnnlib"]\n'
 
 
@@ -101,9 +98,11 @@ def test_an_unknown_fails():
 
 
 def test_a_proof_on_a_floating_point_solvers_word_does_not_count():
-    trusting = Result(Verdict.UNSAT, engine="milp", trusts="the solver's tolerances")
-    assert _judged(trusting).verdict == "unknown"
-    assert _judged(trusting._replace(trusts="")).verdict == "unsat"
+    shutil.copytree(SPECS, "specs")
+    files = 'models = "specs/textbook.onnx"\nproperties = "specs/textbook_holds.vnnlib"\n'
+    done, (milp, smt) = gate(f'[checks.a]\n{files}engine = "milp"\n[checks.b]\n{files}engine = "smt"')
+    assert (done.returncode, milp["verdict"], smt["verdict"]) == (3, "unknown", "unsat")
+    assert "which a gate does not accept" in milp["reason"]
 
 
 MISTAKES = {

@@ -39,7 +39,7 @@ def batch(launch: Launch, /, **settings: Any) -> int:
     status 1   an answer contradicts --expect
     status 2   the batch could not run or finish; the cause is on stderr
     """
-    options = Options(**{field.name: settings.pop(field.name) for field in fields(Options)})
+    options = Options(**{field.name: settings.pop(field.name) for field in fields(Options) if field.name in settings})
     with Tally() as tally:
         summary = run_batch(Batch(options=options, **settings), tally)
     with suppress(BrokenPipeError):
@@ -48,6 +48,7 @@ def batch(launch: Launch, /, **settings: Any) -> int:
     return 1 if summary.contradicted() else 0
 
 
+batch.params = [parameter for parameter in batch.params if parameter.name != "trace"]
 for _parameter in batch.params:
     if isinstance(_parameter, click.Option):
         _parameter.help = _HELP.get(_parameter.name or "", _parameter.help)

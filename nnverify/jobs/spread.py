@@ -17,6 +17,8 @@ _TASKS_PER_SEAT = 2  # one waits while one runs, which hides the round trip
 def spread(model_path: str, property_path: str, options: Options, address: str, deadline: float, tell: Tell) -> Result:
     if options.engine not in ("auto", ENGINE):
         raise InputError("--scheduler", f"only {ENGINE} can be spread over a cluster, and {options.engine} cannot")
+    if options.trace:
+        raise InputError("--scheduler", "a search that is spread over a cluster has no --trace")
     cluster = Cluster(address)
 
     def hire(query: Query, options: Options, tell: Tell) -> Crew:

@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+from nnverify.engines import choose_engine
 from nnverify.ir.errors import InputError
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
@@ -28,6 +29,7 @@ class Batch(NamedTuple):
 
 
 def run_batch(batch: Batch, tally: Tally) -> BatchSummary:
+    choose_engine(batch.options)  # options that do not go together would fail every row
     instances = read_instances(batch.instances, batch.options)
     category = batch.category or category_of(batch.instances)
     expected = read_expectations(batch.expect, instances, category) if batch.expect is not None else {}

@@ -25,30 +25,26 @@ from nnverify.search.loop import ATTACK_SHARE, attack_worst
 from nnverify.search.subproblem import Engine, Expansion, Subproblem
 
 ENGINE = "input-bab"  # its subproblems are plain arrays, where those of the others hold a solver's state
-_SUBPROBLEMS_PER_BUDGET = 8
+_BUDGET_FACTOR = 2  # Dask spends milliseconds on a task, but a long one leaves workers idle near the end
 
 
 class RemoteEngine:
     """`expand` waits for its task, so the search needs a thread for each task in flight."""
 
-    trusts = ""
-
     def __init__(self, cluster: Cluster, query: Query, options: Options) -> None:
-        self._cluster, self._work = cluster, Work(query, options)
-        self._shared = cluster.share(Work(query, options))
-        self.batch_size = self._work.engine.batch_size
+        work = Work(query, options)
+        self._cluster, self._shared, self._local = cluster, cluster.share(work), work.engine
+        self.batch_size, self.order, self.trusts = self._local.batch_size, self._local.order, self._local.trusts
         self._turns = count()
         self._free_seats: list[int] = []
         self._new_seats = count()
         self._lock = threading.Lock()
 
     def start(self) -> Expansion:
-        return self._work.engine.start()
+        return self._local.start()
 
     def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
-        """Long tasks spare Dask, and short ones leave more open for idle workers. The batch's size says which to
-        favour, since it is a share of the frontier."""
-        turn = Turn(subproblems, budget * len(subproblems) // _SUBPROBLEMS_PER_BUDGET, next(self._turns))
+        turn = Turn(subproblems, budget * _BUDGET_FACTOR, next(self._turns))
         with self._seat() as seat:
             return self._cluster.call(seat, Work.take, self._shared, turn)
 

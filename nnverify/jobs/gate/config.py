@@ -17,7 +17,7 @@ CONFIG_FORMAT = 1
 OWN_FILE, SHARED_FILE = "nnverify.toml", "pyproject.toml"
 
 _DEFAULTS: dict[str, Any] = {"timeout": 60.0, "arithmetic": "float32"}
-_OPTIONS = {field.name: field for field in fields(Options)}
+_OPTIONS = {field.name: field for field in fields(Options) if field.name != "trace"}
 _FILES = ("models", "properties")
 _STARTER = f"""\
 # `nnverify gate` passes only when every model of every check is proved against each of the check's properties.
