@@ -84,6 +84,7 @@ SPELLINGS = {
     "spaces": PLAIN.replace(",", " , "),
     "semicolons": 'a.onnx;p.vnnlib;60\n"b.onnx";"q q.vnnlib";0,5',
     "reordered": "timeout,property,model\n60,p.vnnlib,a.onnx\n0.5,q q.vnnlib,b.onnx\n",
+    "numbered": "# a comment\n#,onnx,vnnlib,timeout\n1,a.onnx,p.vnnlib,60\n2,b.onnx,q q.vnnlib,0.500\n",
     "utf-16": PLAIN.replace(",", "\t").encode("utf-16"),
 }
 
@@ -96,6 +97,11 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, spelling):
         Request("a.onnx", "p.vnnlib", Options(timeout=60)),
         Request("b.onnx", "q q.vnnlib", Options(timeout=0.5)),
     ]
+
+
+def test_a_limit_that_can_be_read_in_two_ways_is_not_guessed(tmp_path):
+    (tmp_path / "list.csv").write_text("a.onnx;p.vnnlib;1.200\n")
+    assert "line 1: the time limit is '1.200', which can be read" in read_instances("list.csv", Options())[0].request
 
 
 def test_paths_start_at_the_list_and_may_omit_gz_and_the_option_caps_the_limits(tmp_path):

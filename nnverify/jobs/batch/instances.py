@@ -14,7 +14,7 @@ from nnverify.jobs.batch.table import Row, read_table
 from nnverify.jobs.pool.task import Request
 from nnverify.report.names import FileNames
 
-_DECIMAL_COMMA = re.compile(r"(\d+),(\d{1,2})")  # with three digits it might mark thousands
+_MAY_MARK_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 
 class Instance(NamedTuple):
@@ -38,7 +38,7 @@ def read_instances(path: str, options: Options) -> list[Instance]:
         try:
             if not model or not prop:
                 raise ValueError("a row needs a model and a property, as in model.onnx,property.vnnlib,60")
-            limit = _seconds(row.cells["timeout"]) if "timeout" in row.cells else None
+            limit = _seconds(row.cells["timeout"], row.delimiter) if "timeout" in row.cells else None
             request = Request(_locate(path, model), _locate(path, prop), limited_to(limit))
         except ValueError as error:
             request = str(InputError(path, str(error), f"line {row.line}"))
@@ -56,9 +56,12 @@ def category_of(path: str) -> str:
     return os.path.basename(above) if folder in ("1.0", "2.0") else folder
 
 
-def _seconds(text: str) -> float:
+def _seconds(text: str, delimiter: str) -> float:
+    """Spreadsheets that separate cells by semicolons write a decimal comma, and mark thousands by a point."""
+    if (match := _MAY_MARK_THOUSANDS.fullmatch(text)) and (match[1] == "," or delimiter == ";"):
+        raise ValueError(f"the time limit is {text!r}, which can be read in two ways; leave out a thousands mark")
     try:
-        seconds = float(".".join(match.groups()) if (match := _DECIMAL_COMMA.fullmatch(text)) else text)
+        seconds = float(re.sub(r"\s(?=\d{3})", "", text).replace(",", "."))
     except ValueError:
         seconds = math.nan
     if not 0 <= seconds < math.inf:

@@ -17,38 +17,41 @@ _HEADINGS = {
     "verdict": "verdict|result|expect|outcome|answer",
     "category": "category|family|benchmark",
 }
+_COMMENT = re.compile("#(?!,[^,])")  # a lone # heads a column of row numbers
 _DATA = re.compile(r".*\.(onnx|vnnlib)\b.*|[\d.,]+", re.IGNORECASE)
 
 
 class Row(NamedTuple):
     line: int
     cells: dict[str, str]  # by the keys of `_HEADINGS`; none is empty
+    delimiter: str
 
 
 def read_table(path: str, layouts: dict[int, tuple[str, ...]]) -> Iterator[Row]:
     """Where no header names the columns, the widest layout that the first row can fill does, or the narrowest."""
+    text = read_text(path)
+    if "\0" in text or "(declare-" in text:
+        raise InputError(path, "is not a CSV file of instances")
+    delimiter = max(",;\t", key=text.count)
     header: list[str] = []
     columns: dict[str, int] = {}
-    for line, cells in _records(path):
+    for line, cells in _records(path, text, delimiter):
         if not columns and not any(map(_DATA.fullmatch, cells)):
             header = cells  # or a title, if more such rows follow
             continue
         columns = columns or _named_columns(header) or _placed_columns(cells, layouts)
         if cells != header:
-            yield Row(line, {name: cells[i] for name, i in columns.items() if i < len(cells) and cells[i]})
+            yield Row(line, {name: cells[i] for name, i in columns.items() if i < len(cells) and cells[i]}, delimiter)
 
 
-def _records(path: str) -> Iterator[tuple[int, list[str]]]:
-    text = read_text(path)
-    if "\0" in text or "(declare-" in text:
-        raise InputError(path, "is not a CSV file of instances")
-    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.count), skipinitialspace=True)
+def _records(path: str, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
             if any("\n" in cell for cell in cells) and any(map(_DATA.search, cells)):
                 raise csv.Error("a quotation mark on or before this line is not closed")
-            if any(cells) and not cells[0].startswith("#"):
+            if any(cells) and not _COMMENT.match(",".join(cells)):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(path, str(error), f"line {reader.line_num}") from None
