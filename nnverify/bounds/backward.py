@@ -126,11 +126,7 @@ def _hand_down(system: System, state: Backward, row: int, weight: Lanes) -> None
 @compiled
 def _hand_down_pair(system: System, state: Backward, row: int, weight: Lanes, twin: int, twin_weight: Lanes) -> None:
     start, end = system.starts[row], system.starts[row + 1]
-    columns, own, others = (
-        system.columns[start:end],
-        system.weights[start:],
-        system.weights[system.starts[twin] :],
-    )
+    columns, own, others = (system.columns[start:end], system.weights[start:], system.weights[system.starts[twin] :])
     for entry in range(len(columns)):
         total = lanes.load(state.multipliers, columns[entry]) + weight * own[entry] + twin_weight * others[entry]
         lanes.store(state.multipliers, columns[entry], total)

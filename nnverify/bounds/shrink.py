@@ -127,19 +127,12 @@ def _build(
             size += 1
         # A pass with these lines goes through the merged neurons and stops at the others.
         slope = 1.0 if is_merged else 0.0
-        state.lower_slope[variable], state.upper_slope[variable], state.intercept[variable] = (
-            slope,
-            slope,
-            0.0,
-        )
+        state.lower_slope[variable], state.upper_slope[variable], state.intercept[variable] = (slope, slope, 0.0)
     stack.sizes[level + 1] = size
     new, first_entry = system_at(stack, level + 1), int(old.starts[old.size])
     limit = min(first_entry + most_entries, len(stack.weights))
     for variable in range(size):
-        new.origin[variable], new.layer[variable] = (
-            old.origin[stack.kept[variable]],
-            old.layer[stack.kept[variable]],
-        )
+        new.origin[variable], new.layer[variable] = (old.origin[stack.kept[variable]], old.layer[stack.kept[variable]])
     for variable in range(new.inputs + 1):
         new.starts[variable] = first_entry
     for first in range(new.inputs, size, lanes.WIDTH):

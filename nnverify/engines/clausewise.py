@@ -45,7 +45,7 @@ class Task:
     def __init__(
         self, engine: "Clausewise", subproblem: Subproblem, clause: Clause, ranges: list[Interval], reduced: Reduced
     ) -> None:
-        self.engine, self.options, self.tell = engine, engine.options, engine.tell
+        self._query, self.options, self.tell = engine.query, engine.options, engine.tell
         self.subproblem, self.clause, self.reduced = subproblem, clause, reduced
         self.is_settled = False
         """Set once there is nothing more to find, whatever the method has left to search."""
@@ -70,9 +70,7 @@ class Task:
         return f"{self.reduced.neurons[neuron]} {'active' if phase > 0 else 'inactive'}"
 
     def candidate(self, point: Vector) -> Candidate:
-        self.trace(
-            "try", lambda: f"the input ({', '.join(f'{x:.6g}' for x in self.engine.query.all_inputs(point)[:8])})"
-        )
+        self.trace("try", lambda: f"the input ({', '.join(f'{x:.6g}' for x in self._query.all_inputs(point)[:8])})")
         return Candidate(self.subproblem.case, point)
 
     def try_phases(self, phases: Indices) -> Steps:
@@ -91,13 +89,13 @@ class Task:
         if not self.is_settled and not (yield from self.settle(phases)):
             self.is_settled = self._doubts >= _MAX_UNDECIDED
             yield too_close(
-                self.engine.query, self.subproblem._replace(bound=0.0, share=self.subproblem.share / _MAX_UNDECIDED)
+                self._query, self.subproblem._replace(bound=0.0, share=self.subproblem.share / _MAX_UNDECIDED)
             )
 
     def settle(self, phases: Indices | None = None) -> Generator[Candidate, None, bool]:
         """Whether exact arithmetic proves the whole case, or its part with all these phases."""
         chosen = None if phases is None else dict(zip(self.reduced.neurons, phases.tolist(), strict=True))
-        settled = settle(self.engine.query, self.subproblem, self._ranges, chosen)
+        settled = settle(self._query, self.subproblem, self._ranges, chosen)
         self.trace("exact", lambda: "a tie, in rationals: " + ("still open" if settled.open else "no solution"))
         yield from settled.candidates
         return not settled.open
@@ -107,10 +105,15 @@ class Clausewise:
     batch_size, order = 1, "depth"
 
     def __init__(
-        self, method: Callable[[Task], Steps], query: Query, options: Options, tell: Callable[[Event], None]
+        self,
+        method: Callable[[Task], Steps],
+        query: Query,
+        options: Options,
+        tell: Callable[[Event], None],
+        trusts: str = "",
     ) -> None:
         self._method, self.query, self.options, self.tell = method, query, options, tell
-        self.trusts = trust_in_bounds(options)
+        self.trusts = trusts or trust_in_bounds(options)
         self._roots: dict[int, tuple[list[Interval], Reduced | None]] = {}
         self._clauses: list[tuple[Clause, float]] = []  # each with its share of the region
         self._runs: dict[int, Iterator[Finding | Subproblem]] = {}

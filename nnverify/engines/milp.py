@@ -39,11 +39,10 @@ def solve_big_m(task: Task) -> Steps:
         )
         yield Progress()
         if answer.is_infeasible and margin > 0:
-            task.engine.trusts = MIP_TRUST
             return
         if answer.point is not None:
             yield from task.try_phases(encoding.phases_at(answer.point))
     yield from search_phases(task)
 
 
-make = partial(Clausewise, solve_big_m)
+make = partial(Clausewise, solve_big_m, trusts=MIP_TRUST)

@@ -10,17 +10,7 @@ from typing import Any
 import numpy as np
 from lark import Token
 
-from nnverify.ir.formula import (
-    Atom,
-    Formula,
-    Linear,
-    Variable,
-    add_multiple,
-    all_of,
-    any_of,
-    at_most,
-    negation,
-)
+from nnverify.ir.formula import Atom, Formula, Linear, Variable, add_multiple, all_of, any_of, at_most, negation
 from nnverify.ir.problem import Box, Model, Property
 
 MAX_DEPTH = 5000

@@ -16,18 +16,12 @@ def _option(default: Any, summary: str, **details: Any) -> Any:
 @dataclass(frozen=True)
 class Options:
     timeout: float | None = _option(
-        None,
-        "Time limit in seconds, counted from process start.  [default: none]",
-        kind=float,
-        metavar="S",
-        least=0,
+        None, "Time limit in seconds, counted from process start.  [default: none]", kind=float, metavar="S", least=0
     )
     engine: str = _option("auto", "The method of proof.", choices=("auto", "input-bab", *_ON_NEURONS, "smt"))
     attack: bool = _option(True, "Search for counterexamples beyond those that the engine itself proposes.")
     arithmetic: str = _option(
-        "real",
-        "What a proof covers: exact arithmetic, or float32 execution too.",
-        choices=("real", "float32"),
+        "real", "What a proof covers: exact arithmetic, or float32 execution too.", choices=("real", "float32")
     )
     workers: int | None = _option(None, "Threads of the search.  [default: all cores]", kind=int, metavar="N", least=1)
     seed: int = _option(0, "Seed of all random choices.", kind=int, metavar="N", least=0)

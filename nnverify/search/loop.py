@@ -132,11 +132,7 @@ class Search:
             self._next_report = now + max(_REPORT_SECONDS, 50 * (time.monotonic() - now))
 
     def _statistics(self) -> Statistics:
-        left = [
-            *self._frontier,
-            *chain(*self._running.values()),
-            *(item.subproblem for item in self._undecided),
-        ]
+        left = [*self._frontier, *chain(*self._running.values()), *(item.subproblem for item in self._undecided)]
         bound = min((subproblem.bound for subproblem in left), default=math.inf)
         return Statistics(
             proved=max(0.0, 1.0 - sum(subproblem.share for subproblem in left)),

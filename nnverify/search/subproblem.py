@@ -40,7 +40,7 @@ class Engine(Protocol):
 
     batch_size: int
     order: str  # of the `Frontier`
-    trusts: str  # what its proofs so far take on trust, if anything
+    trusts: str  # what its proofs take on trust, if anything
 
     def start(self) -> Expansion:
         """Try the whole query cheaply, and return what is left of it."""

@@ -90,8 +90,4 @@ class RationalSolver:
 
 
 def _slack_row(atom: Atom, weights: Mapping[Variable, float | Fraction], variables: list[Variable]) -> _Row:
-    return [
-        Fraction(atom.limit),
-        Fraction(-atom.strict),
-        *(-Fraction(weights.get(name, 0)) for name in variables),
-    ]
+    return [Fraction(atom.limit), Fraction(-atom.strict), *(-Fraction(weights.get(name, 0)) for name in variables)]

@@ -144,12 +144,7 @@ class InputBab:
         return {index: Interval(*own) for index, own in zip(sizes, ends, strict=True) if own.size}
 
     def _take(self, pool: ws.Pile, slot: int) -> Subproblem:
-        notes, lower, upper, inputs = (
-            pool.notes[slot],
-            pool.lower[slot],
-            pool.upper[slot],
-            len(self._query.free),
-        )
+        notes, lower, upper, inputs = (pool.notes[slot], pool.lower[slot], pool.upper[slot], len(self._query.free))
         case, box = int(notes[ws.CASE]), Interval(lower[:inputs].copy(), upper[:inputs].copy())
         whole = self._query.box(case)
         share = np.prod((box.upper - box.lower) / (whole.upper - whole.lower), where=whole.lower < whole.upper)

@@ -206,10 +206,7 @@ def _leave(space: Workspace, keep_bounds: bool) -> None:
         pile, row = (path, top) if level == last else (space.parted, level)
         for variable in range(systems.sizes[level]):
             origin = systems.origin[level, variable]
-            pool.lower[slot, origin], pool.upper[slot, origin] = (
-                pile.lower[row, variable],
-                pile.upper[row, variable],
-            )
+            pool.lower[slot, origin], pool.upper[slot, origin] = (pile.lower[row, variable], pile.upper[row, variable])
     _copy_subproblem(path, top, pool, slot, systems.inputs)
 
 

@@ -9,13 +9,7 @@ from nnverify.frontend.graph import Constant, Tensor, UnsupportedError, Value, w
 from nnverify.frontend.operators.table import Call, rule
 
 FLOAT_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
-_LITERAL_TYPES = {
-    "value_float": "f4",
-    "value_floats": "f4",
-    "value_int": "i8",
-    "value_ints": "i8",
-    "value": None,
-}
+_LITERAL_TYPES = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8", "value": None}
 
 
 def _constants(call: Call) -> list[Constant]:
