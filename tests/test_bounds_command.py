@@ -4,7 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from support import SPECS, cli, least_margin, mlp, property_text, random_layers, run_onnx, save
+from support import SPECS, cli, forward, least_margin, mlp, property_text, random_layers, run_onnx, save
+
+from nnverify.ir.options import Options
+from nnverify.jobs.bounds import bounds as bounds_job
 
 TEXTBOOK = SPECS / "textbook.onnx"
 
@@ -31,14 +34,14 @@ def test_the_textbook_minimum_is_exact():
     )
     proved, attained = done.stdout.splitlines()
     assert -4 - 1e-6 <= float(proved.removeprefix("Y_0 >= ")) <= -4
-    assert attained.startswith("  reaches -4.0 at ((X_0 2.0) (X_1 ")
+    assert attained.startswith("  onnxruntime gives -4.0 at ((X_0 2.0) (X_1 ")
 
 
 @pytest.mark.parametrize(
     "options",
     [
         *(["--method", name] for name in ("interval", "linear", "lp", "milp")),
-        *(["--method", "exact", "--engine", name] for name in ("auto", "planet", "reluplex", "milp")),
+        *(["--method", "exact", "--no-attack", "--engine", name] for name in ("auto", "planet", "reluplex", "milp")),
         ["--method", "exact", "--arithmetic", "float32"],
     ],
     ids=" ".join,
@@ -78,3 +81,23 @@ def test_a_bad_objective_is_named(objective, message):
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.startswith("error: the objective: ")
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("solver", ["scip", "highs", "cbc"])
+def test_a_mip_bound_is_no_incumbent(tmp_path, solver):
+    """Rows of very different sizes make a solver's relative gap wide enough to see."""
+    for seed in range(25):
+        random = np.random.default_rng(seed)
+        layers = [(w * 2.0 ** random.integers(-6, 9, w.shape), b) for w, b in random_layers(random, [2, 4, 4, 1])]
+        files, told = save(tmp_path, mlp(layers), property_text(2, 1, [(-1, 1)] * 2)), []
+        with np.errstate(all="ignore"):
+            bounds_job(*files, None, "milp", 1.0, Options(mip_solver=solver, workers=1), np.inf, told.append)
+        outputs = forward(layers, random.uniform(-1.2, 1.2, (2000, 2)).clip(-1, 1))[-1]
+        assert told[-1].all[0].proved <= outputs.min() <= outputs.max() <= told[-1].all[1].proved
+
+
+def test_an_end_that_is_stuck_does_not_hold_up_the_others():
+    status, (least, most) = bounds(TEXTBOOK, SPECS / "textbook_holds.vnnlib", "--method", "exact", "--engine", "lp")
+    assert status == 3
+    assert least["proved"] < -5
+    assert abs(most["attained"]) <= 1e-4

@@ -103,6 +103,8 @@ def test_a_deep_search_finds_a_barely_violated_clause(variant, seed):
         (IDENTITY, [(0, 1)], ["(= Y_0 0.3)"], "unknown"),
         (IDENTITY, [(0.5, 0.5)], ["(>= Y_0 0.5)"], "sat"),
         (IDENTITY, [(0.5, 0.5)], ["(> Y_0 0.5)"], "unsat"),
+        (NEGATED_RELU, [(-1, 1)], ["(<= Y_0 1.7976931348623157e308)"], "sat"),
+        (SUM, [(-2, 2)] * 2, ["(= X_0 (* 3 X_1))", "(<= Y_0 -0.3)"], "sat"),
         (IDENTITY, [(0, 1)], ["false"], "unsat"),
         (IDENTITY, [(0, 1)], ["true"], "sat"),
         (SUM, [(0, 1)] * 2, ["(<= (+ X_0 X_1) 1)", "(> Y_0 1)"], "unsat"),

@@ -31,7 +31,7 @@ def is_satisfiable(path):
 def test_another_solver_gives_the_same_answer(tmp_path, ending):
     boxes = "(or (and (<= 0 X_0 1) (>= Y_0 {})) (and (<= 3 X_0 4) (<= Y_0 4)))"
     identity = mlp([([[1.0, 1.0]], [0.0])])
-    queries = [random_query(seed) for seed in range(6)] + [
+    queries = [random_query(seed, scale) for seed, scale in enumerate([1.0, 2.0**-30, 2.0**60] * 3)] + [
         (identity, property_text(2, 1, [(-9, 9), (2, 2)], boxes.format(limit)), limit < 3) for limit in (2.9, 3.1)
     ]
     for model, text, is_sat in [*queries, (identity, property_text(2, 1, [(1, 0), (0, 1)]), False)]:

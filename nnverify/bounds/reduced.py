@@ -55,7 +55,10 @@ def reduce(network: Network, ranges: list[Interval]) -> Reduced:
     rows[len(network.nodes) - 1] = np.arange(network.nodes[-1].size)
     layer = np.concatenate([np.full(len(kept), top) for top, kept in rows.items()])
     if len(layer) * sum(map(len, unknowns.values())) > MAX_ENTRIES:
-        raise UnsuitedError(f"{len(neurons):,} unstable neurons are too many for a linear program", "input-bab")
+        raise UnsuitedError(
+            f"{len(neurons):,} unstable neurons are too many for a linear program",
+            "--engine input-bab with linear bounds",
+        )
 
     propagation = Propagation(network, ranges[0], "interval", dict(enumerate(ranges)))
     passes = [

@@ -50,7 +50,7 @@ def bounds(
 
     Exits 0 with the bounds, 3 if time ran out before they were as tight as asked, and 2 on an error.
     """
-    options, latest = Options(**settings), Brackets(())
+    options, latest = Options(**settings), Brackets()
     with Progress(launch.started) as progress:
 
         def observe(event: Event | Brackets) -> None:
@@ -62,6 +62,7 @@ def bounds(
 
         arguments = model, prop, objective, method, gap, options
         result = launch.worker().call("bounds", arguments, options.timeout, launch.started, observe)
+    result = result._replace(trusts=latest.trusts)
     found = () if result.verdict == Verdict.ERROR else latest.all
     click.echo(brackets_json(found, result, options) if as_json else brackets_text(found), nl=False)
     click.echo("\n".join(bounds_explanation(result, options)), err=True)

@@ -9,7 +9,7 @@ from nnverify.cli.launch import STATUS, Launch
 from nnverify.cli.options import verification_option
 from nnverify.ir.options import Options
 from nnverify.ir.result import Verdict
-from nnverify.report.result_file import refuse_inputs, write_output
+from nnverify.report.result_file import clear_result, write_output
 
 _FORMATS = {".smt2": "smtlib", ".lp": "lp", ".mps": "mps"}
 
@@ -27,9 +27,14 @@ def export(launch: Launch, /, model: str, prop: str, output: str | None, kind: s
     """Write a query for other solvers. It is satisfiable, or feasible, if there is a counterexample."""
     kind = kind or _FORMATS.get(os.path.splitext(output or "")[1].lower(), "smtlib")
     write = partial(click.echo, nl=False) if output is None else partial(write_output, output)
-    refuse_inputs(output or "", [model, prop])
+    if tighten and kind == "smtlib":
+        raise click.UsageError("--tighten is for lp and mps; smtlib uses no bounds.")
+    if output is not None:
+        clear_result(output, [model, prop])
     result = launch.worker().call("export", (model, prop, kind, Options(tighten=tighten)), None, launch.started, write)
     if result.verdict == Verdict.ERROR:
         click.echo(f"error: {result.reason}", err=True)
         return STATUS[Verdict.ERROR]
+    if tighten == "milp":
+        click.echo("The bounds in this program rest on the MIP solver's tolerances.", err=True)
     return 0

@@ -49,7 +49,7 @@ class Task:
         self.subproblem, self.clause, self.reduced = subproblem, clause, reduced
         self.is_settled = False
         """Set once there is nothing more to find, whatever the method has left to search."""
-        self._ranges, self._doubts = ranges, 0
+        self._ranges, self._has_tied, self._undecided = ranges, False, 0
 
     @cached_property
     def lp(self) -> "ClauseLP":
@@ -69,28 +69,31 @@ class Task:
     def describe(self, neuron: int, phase: int) -> str:
         return f"{self.reduced.neurons[neuron]} {'active' if phase > 0 else 'inactive'}"
 
-    def candidate(self, point: Vector) -> Candidate:
-        self.trace("try", lambda: f"the input ({', '.join(f'{x:.6g}' for x in self._query.all_inputs(point)[:8])})")
-        return Candidate(self.subproblem.case, point)
+    def offer(self, point: Vector, depth: int = 0) -> Steps:
+        shown = self._query.all_inputs(point)[:8]
+        self.trace("try", lambda: f"the input ({', '.join(f'{x:.6g}' for x in shown)})", depth)
+        yield Candidate(self.subproblem.case, point)
+        self.trace("miss", lambda: "it is no counterexample", depth)
 
-    def try_phases(self, phases: Indices) -> Steps:
+    def try_phases(self, phases: Indices, depth: int = 0) -> Steps:
         """Offer the point of a linear piece that is deepest inside the clause, and so safest from rounding."""
         if (point := self.lp.deepest_point(phases)) is not None:
-            yield self.candidate(point)
+            yield from self.offer(point, depth)
 
-    def finish_leaf(self, phases: Indices) -> Steps:
+    def finish_leaf(self, phases: Indices, depth: int) -> Steps:
         """For a piece with every phase fixed that the method has not refuted: a witness, a tie, or undecided."""
-        yield from self.try_phases(phases)
         if self.lp.check(phases).conflict is not None:
+            self.trace("prune", lambda: "every phase is fixed, and the LP is infeasible", depth)
             return
-        if not self._doubts:
+        yield from self.try_phases(phases, depth)
+        if not self._has_tied:
+            self._has_tied = True
             self.is_settled = yield from self.settle()
-        self._doubts += 1
         if not self.is_settled and not (yield from self.settle(phases)):
-            self.is_settled = self._doubts >= _MAX_UNDECIDED
-            yield too_close(
-                self._query, self.subproblem._replace(bound=0.0, share=self.subproblem.share / _MAX_UNDECIDED)
-            )
+            self._undecided += 1
+            self.is_settled = self._undecided >= _MAX_UNDECIDED
+            leaf = self.subproblem._replace(bound=0.0, share=self.subproblem.share / _MAX_UNDECIDED)
+            yield too_close(self._query, leaf)
 
     def settle(self, phases: Indices | None = None) -> Generator[Candidate, None, bool]:
         """Whether exact arithmetic proves the whole case, or its part with all these phases."""
@@ -124,7 +127,9 @@ class Clausewise:
         subproblems = []
         for case in range(len(self.query.cases)):
             if (clauses := self.query.conditions.clauses(case, _MAX_CLAUSES)) is None:
-                raise UnsuitedError(f"the property multiplies out to over {_MAX_CLAUSES:,} conjunctions", "input-bab")
+                raise UnsuitedError(
+                    f"the property multiplies out to over {_MAX_CLAUSES:,} conjunctions", "--engine input-bab"
+                )
             for clause in clauses:
                 share, state = 1 / len(self.query.cases) / len(clauses), np.array([len(self._clauses)], float)
                 subproblems.append(Subproblem(case, self.query.box(case), -np.inf, share, state))
@@ -161,6 +166,8 @@ class Clausewise:
         ranges, reduced = self._root(subproblem.case)
         bound = float(np.max(ranges[-1].lower[clause.forms] - clause.limits))
         if self.options.trace:
+            if len(self._clauses) > 1:
+                self.tell(Step(f"clause   {int(subproblem.state[0]) + 1} of {len(self._clauses)}"))
             unstable = f"; {reduced.unstable} unstable neurons" if reduced else ""
             self.tell(
                 Step(f"bound    {self.options.tightening} bounds give a margin of at least {bound:.6g}{unstable}")

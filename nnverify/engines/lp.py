@@ -20,7 +20,7 @@ def relax(task: Task) -> Steps:
     if bound > 0:
         return
     if point is not None:
-        yield task.candidate(point)
+        yield from task.offer(point)
     reason = "the LP relaxation is too loose; a complete engine such as input-bab can decide more"
     yield Undecided(task.subproblem._replace(bound=max(bound, task.subproblem.bound)), reason)
 

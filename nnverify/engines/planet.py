@@ -28,9 +28,9 @@ def search_phases(task: Task) -> Steps:
         if conflict is None and planet.is_lp_due():
             conflict = planet.check_lp()
             if conflict is None and planet.feasible.all():
-                yield from task.try_phases(planet.feasible)
+                yield from task.try_phases(planet.feasible, planet.trail.level)
         if conflict is None and planet.trail.signs.all():
-            yield from task.finish_leaf(planet.trail.signs)
+            yield from task.finish_leaf(planet.trail.signs, planet.trail.level)
             conflict = planet.all_decisions()
         yield Progress(planet.proved)
         if conflict is None:

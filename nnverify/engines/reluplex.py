@@ -49,13 +49,13 @@ class _Reluplex:
             return level
         found = encoding.phases_at(tableau.point)
         if outcome == SOLUTION:
-            yield from task.try_phases(found)
+            yield from task.try_phases(found, depth)
         if (tightened := self._tighten_by_pivot_row(depth)) is None:
             return depth
         lower, upper = tightened.part(encoding.h)
         is_open = (lower < 0) & (upper > 0)
         if not is_open.any():
-            yield from task.finish_leaf(np.where(phases != 0, phases, np.where(upper > 0, 1, -1)))
+            yield from task.finish_leaf(np.where(phases != 0, phases, np.where(upper > 0, 1, -1)), depth)
             return depth
         neuron = neuron if outcome == SPLIT and is_open[neuron] else self._theory.choose(is_open)
         for done, phase in enumerate((found[neuron], -found[neuron])):

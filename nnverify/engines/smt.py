@@ -37,7 +37,7 @@ class Smt:
             import z3
         except ImportError:
             raise UnsuitedError(
-                "smt needs the package z3-solver, which the extra `smt` installs", "input-bab"
+                "smt needs the package z3-solver, which the extra `smt` installs", "--engine input-bab"
             ) from None
         self._z3: Any = z3
         self._query, self._options, self._tell = query, options, tell
@@ -73,8 +73,10 @@ class Smt:
 
 
 def _with_room(formula: Formula, room: Fraction) -> Formula:
+    """Only the outputs suffer the model's rounding."""
     if isinstance(formula, Atom):
-        return formula._replace(limit=Fraction(formula.limit) - room * max(abs(Fraction(w)) for _, w in formula.form))
+        weight = sum(abs(Fraction(weight)) for (kind, _), weight in formula.form if kind == "Y")
+        return formula._replace(limit=Fraction(formula.limit) - room * weight)
     return type(formula)(tuple([_with_room(part, room) for part in formula.parts]))
 
 

@@ -12,4 +12,5 @@ class UnsuitedError(InputError):
     """The chosen method cannot take this problem."""
 
     def __init__(self, cause: str, alternative: str) -> None:
-        super().__init__("", f"{cause}; --engine {alternative} can take this problem")
+        super().__init__("", f"{cause}; {alternative} can take this problem")
+        self.cause = cause

@@ -66,4 +66,5 @@ class Bracket(NamedTuple):
 
 
 class Brackets(NamedTuple):
-    all: tuple[Bracket, ...]
+    all: tuple[Bracket, ...] = ()
+    trusts: str = ""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.bounds.linear import linear_ranges
+from nnverify.engines import choose_engine
 from nnverify.engines.roots import MIP_TRUST, root_ranges
 from nnverify.frontend.cases import split_cases
 from nnverify.frontend.vnnlib import read_objective, read_property
@@ -20,9 +21,19 @@ from nnverify.jobs.decide import load_model, may_overflow_in, precision_of, solv
 from nnverify.jobs.runtime import Runtime
 from nnverify.jobs.vacuity import vacuity
 from nnverify.passes.prepare import prepare
+from nnverify.solvers.exact import nearest_double
 from nnverify.solvers.tightening import tighten_layer
 
 _HUGE = sys.float_info.max
+_STAGES = {
+    "interval": ["interval"],
+    "linear": ["linear"],
+    "lp": ["linear", "lp"],
+    "milp": ["linear", "lp", "milp"],
+    "exact": ["linear"],
+}
+_EMPTY = "the input region is empty, so there is nothing to bound"
+_STUCK = "the engine is incomplete, the term is unbounded, or the gap is below the model's rounding error"
 
 
 class _Target(NamedTuple):
@@ -47,27 +58,32 @@ def bounds(
     prop = prop._replace(formula=on_inputs(prop.formula))
     region = Problem(runtime.model, prop, split_cases(prop))
     if vacuity(region):
-        raise InputError(prop.path, "the input region is empty, so there is nothing to bound")
+        raise InputError(prop.path, _EMPTY)
     runtime.check_reading(region.cases[0].box)
+    choose_engine(options)
     targets = list(_targets(objective, runtime.model))
-    least = _lower_bounds(region, [target.excess.form for target in targets], method, options)
-    searches = [_Minimum(region, runtime, *pair) for pair in zip(targets, least, strict=True)]
+    searches, trusts = [_Minimum(region, runtime, target) for target in targets], ""
 
     def report() -> None:
-        tell(Brackets(tuple(search.bracket() for search in searches)))
+        tell(Brackets(tuple(search.bracket() for search in searches), trusts))
 
-    report()
-    trusts = MIP_TRUST if "milp" in (method, options.tighten) else ""
-    for search in searches if method == "exact" else ():
-        while search.gap > gap:
+    for stage in _STAGES[method]:  # the cheap ones first, in case time runs out
+        least = _lower_bounds(region, [target.excess.form for target in targets], stage, options)
+        trusts = MIP_TRUST if stage == "milp" or (stage == "lp" and options.tighten == "milp") else ""
+        for search, bound in zip(searches, least, strict=True):
+            search.proved = max(search.proved, bound)
+        report()
+    # In turn, so that one hard end does not keep the others waiting.
+    while method == "exact" and (unfinished := [s for s in searches if s.gap > gap and not s.is_stuck]):
+        for search in unfinished:
             result = search.narrow(gap, options, deadline, tell)
             trusts = trusts or result.trusts
             report()
-            if result.verdict == Verdict.TIMEOUT or search.is_stuck:
-                return result._replace(
-                    trusts=trusts, witness=None, verdict=Verdict.UNKNOWN if search.is_stuck else result.verdict
-                )
-    return Result(Verdict.UNSAT, trusts=trusts)
+            if result.verdict == Verdict.TIMEOUT:
+                return result
+    if method == "exact" and any(search.gap > gap for search in searches):
+        return Result(Verdict.UNKNOWN, _STUCK)
+    return Result(Verdict.UNSAT)
 
 
 def _targets(objective: str | None, model: Model) -> Iterator[_Target]:
@@ -101,40 +117,44 @@ def _lower_bounds(region: Problem, forms: list[Form], method: str, options: Opti
 class _Minimum:
     """Brackets a minimum by asking for values below thresholds: `sat` lowers the top, `unsat` lifts the bottom."""
 
-    def __init__(self, region: Problem, runtime: Runtime, target: _Target, bound: float) -> None:
+    def __init__(self, region: Problem, runtime: Runtime, target: _Target) -> None:
         self._region, self._runtime, self._target = region, runtime, target
-        self._proved, self._attained = bound, np.inf
+        self.proved, self._attained = -np.inf, np.inf
         self._inputs: tuple[float, ...] | None = None
         self._step = 0.0
         self.is_stuck = False
 
     @property
     def gap(self) -> float:
-        return self._attained - self._proved
+        return self._attained - self.proved
 
     def bracket(self) -> Bracket:
         name, end, _ = self._target
         sign, limit = 1 if end == "minimum" else -1, Fraction(self._target.excess.limit)
-        proved = -double_above(limit - Fraction(self._proved)) if np.isfinite(self._proved) else -np.inf
-        attained = None if self._inputs is None else sign * float(Fraction(self._attained) - limit) + 0.0
+        proved = -double_above(limit - Fraction(self.proved)) if np.isfinite(self.proved) else -np.inf
+        attained = None if self._inputs is None else sign * nearest_double(Fraction(self._attained) - limit) + 0.0
         return Bracket(name, end, sign * proved + 0.0, attained, self._inputs)
 
     def narrow(self, gap: float, options: Options, deadline: float, tell: Callable[[Event], None]) -> Result:
         """The step below the best value grows while witnesses come, since only proofs near the minimum are costly."""
         step = min(max(self._step, 0.99 * gap), max(self.gap / 2, 0.99 * gap))
-        threshold = min(self._attained - step, _HUGE)
+        threshold = max(self._attained - step, -_HUGE)
         wanted = Atom(self._target.excess.form, threshold, False)
-        prop = self._region.property._replace(formula=all_of([self._region.property.formula, wanted]))
+        prop = self._region.property
+        prop = prop if self._inputs is None else prop._replace(formula=all_of([prop.formula, wanted]))
         result = solve(Problem(self._region.model, prop, split_cases(prop)), self._runtime, options, deadline, tell)
         if result.witness:
-            value = wanted._replace(limit=0.0).excess({"X": result.witness.inputs, "Y": result.witness.outputs})
-            self.is_stuck = not float(value) < self._attained
-            self._step = 0.0 if self._inputs is None else 2 * (self._attained - float(value))
-            self._attained, self._inputs = float(value), result.witness.inputs
+            values = {"X": result.witness.inputs, "Y": result.witness.outputs}
+            value = nearest_double(wanted._replace(limit=0.0).excess(values))
+            self.is_stuck = not value < self._attained
+            self._step = 0.0 if self._inputs is None else 2 * (self._attained - value)
+            self._attained, self._inputs = value, result.witness.inputs
         elif result.verdict == Verdict.UNSAT:
-            self.is_stuck = self._inputs is None or not threshold > self._proved
-            self._proved, self._step = max(self._proved, threshold), step / 8
+            if self._inputs is None:
+                raise InputError(prop.path, _EMPTY)
+            self.is_stuck = not threshold > self.proved
+            self.proved, self._step = max(self.proved, threshold), step / 8
         elif result.verdict == Verdict.UNKNOWN:
             self.is_stuck = step <= gap
             self._step = step / 3
-        return result._replace(reason=result.reason or "the gap is below the resolution of the model's arithmetic")
+        return result

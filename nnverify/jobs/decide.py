@@ -137,7 +137,8 @@ def _require_bounds(query: Query, prop: Property) -> None:
     for box, _ in query.cases:
         for index in np.flatnonzero(np.isinf(box.lower) | np.isinf(box.upper)):
             sides = " or ".join(side for side in ("lower", "upper") if np.isinf(getattr(box, side)[index]))
-            raise InputError(prop.path, f"X_{index} has no {sides} bound, and the query could not be decided without")
+            cause = f"X_{index} has no {sides} bound, and the query could not be decided without"
+            raise InputError(prop.path, f"{cause}; on a small network, --engine smt needs none")
 
 
 def _warnings(problem: Problem, verdict: Verdict) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from nnverify.engines.roots import root_ranges
 from nnverify.frontend.cases import split_cases
 from nnverify.frontend.onnx_model import read_model
 from nnverify.frontend.vnnlib import read_property
-from nnverify.ir.errors import InputError
+from nnverify.ir.errors import InputError, UnsuitedError
 from nnverify.ir.formula import all_of, any_of
 from nnverify.ir.options import Options
 from nnverify.ir.problem import Box, Case, Problem
@@ -17,7 +17,7 @@ from nnverify.ir.result import Event, Result, Verdict
 from nnverify.ir.rounding import REAL
 from nnverify.jobs.runtime import Runtime
 from nnverify.passes.prepare import prepare
-from nnverify.solvers.export import whole_program
+from nnverify.solvers.export import well_scaled, whole_program
 from nnverify.solvers.input_bounds import bound_inputs
 from nnverify.solvers.program_text import lp_lines, mps_lines
 from nnverify.solvers.smtlib import formula_text, network_commands
@@ -49,11 +49,15 @@ def _smtlib(problem: Problem) -> Iterator[str]:
 
 def _program(problem: Problem, kind: str, options: Options) -> Iterator[str]:
     query = bound_inputs(prepare(problem._replace(cases=(_single_case(problem),)), REAL))
-    reduced = reduce(query.network, root_ranges(query, 0, options))
+    try:
+        reduced = reduce(query.network, root_ranges(query, 0, options))
+    except UnsuitedError as error:
+        raise UnsuitedError(error.cause, "--format smtlib") from None
     if not reduced.is_finite:
         raise InputError(problem.property.path, f"{kind} needs finite bounds on every input; smtlib does not")
     # A solver's tolerances are far above the slack, which would only turn equations into ranges.
-    return (lp_lines if kind == "lp" else mps_lines)(*whole_program(query, reduced._replace(slack=0 * reduced.slack)))
+    program, names = well_scaled(*whole_program(query, reduced._replace(slack=0 * reduced.slack)))
+    return (lp_lines if kind == "lp" else mps_lines)(program, names)
 
 
 def _single_case(problem: Problem) -> Case:

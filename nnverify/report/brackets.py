@@ -16,7 +16,9 @@ def brackets_text(brackets: tuple[Bracket, ...]) -> str:
     for name, end, proved, attained, inputs in brackets:
         lines.append(f"{name} {'>=' if end == 'minimum' else '<='} {proved!r}")
         if inputs is not None:
-            lines.append(f"  reaches {attained!r} at ({' '.join(f'(X_{i} {x!r})' for i, x in enumerate(inputs))})")
+            lines.append(
+                f"  onnxruntime gives {attained!r} at ({' '.join(f'(X_{i} {x!r})' for i, x in enumerate(inputs))})"
+            )
     return "".join(f"{line}\n" for line in lines)
 
 

@@ -17,15 +17,11 @@ def result_text(result: Result) -> str:
 
 def clear_result(path: str, inputs: list[str]) -> None:
     """Remove a stale result, and fail now rather than after the search if a new one cannot be written."""
-    refuse_inputs(path, inputs)
+    if os.path.exists(path) and any(os.path.exists(other) and os.path.samefile(path, other) for other in inputs):
+        raise InputError(path, "is an input of this run, so it cannot be the result file")
     if not _is_stream(path):
         write_output(path, b"")
         os.unlink(os.path.realpath(path))
-
-
-def refuse_inputs(path: str, inputs: list[str]) -> None:
-    if os.path.exists(path) and any(os.path.exists(other) and os.path.samefile(path, other) for other in inputs):
-        raise InputError(path, "is an input of this run, so it cannot be the result file")
 
 
 def discard_result(path: str) -> None:

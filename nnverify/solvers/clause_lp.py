@@ -28,7 +28,7 @@ class ClauseLP:
         self._margin = 1.0 * (np.arange(len(self._program.is_binary)) == self._t)
 
     def least_margin(self) -> tuple[float, Vector | None]:
-        """A certified bound on the clause's margin, and the input at which the relaxation attains it."""
+        """A certified bound on the clause's weighted margin, and the input at which the relaxation attains it."""
         bound, point = self._lp.lower_bound(self._margin)
         return bound, None if point is None else point[self._encoding.x]
 

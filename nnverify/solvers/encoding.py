@@ -45,10 +45,16 @@ class Encoding(ProgramBuilder):
         """Of rows of the reduced network, on x and h."""
         return self.reduced.weights[rows, : self.h.stop]
 
+    def limits(self, clause: Clause) -> Vector:
+        """A limit far outside its form's range says no more than a near one, and would spoil the scaling."""
+        lower, upper = self.reduced.ranges.part(self.reduced.unstable + clause.forms)
+        reach = np.maximum(upper - lower, np.maximum(-lower, upper))
+        return np.clip(clause.limits, lower - reach, upper + reach)
+
     def room(self, clause: Clause) -> Vector:
         """What the weighted part of each atom must not exceed."""
         rows = self.reduced.unstable + clause.forms
-        return above(above(clause.limits - self.reduced.bias[rows]) + self.reduced.slack[rows])
+        return above(above(self.limits(clause) - self.reduced.bias[rows]) + self.reduced.slack[rows])
 
     def require(self, clause: Clause) -> None:
         self.add_rows(-np.inf, self.room(clause), (self.x, self.weights(self.reduced.unstable + clause.forms)))
@@ -59,7 +65,7 @@ class Encoding(ProgramBuilder):
         Atoms with a narrower range count for more, which keeps the sign and makes all of them matter.
         """
         rows = self.reduced.unstable + clause.forms
-        least, most = np.array(self.reduced.ranges.part(rows)) - clause.limits
+        least, most = np.array(self.reduced.ranges.part(rows)) - self.limits(clause)
         widths = np.maximum(most, 0.0) - np.minimum(least, 0.0)
         scales = np.maximum(widths / widths.max(), 2.0**-500)
         lower, upper = below(below(least) / scales).max(initial=-np.inf), (most / scales).max(initial=0.0)

@@ -16,7 +16,11 @@ from nnverify.solvers.program import Program
 _NARROW = 1e-10  # a row's range below this share of its largest entry is passed as an equation, which solves faster
 _GLOP = "use_preprocessing:false use_scaling:false max_number_of_iterations:100000"
 # SCIP's cutting planes cost more than they gain on these models, by over ten times.
-_MIP_PARAMETERS = {"scip": "separating/maxrounds=0\nseparating/maxroundsroot=0", "highs": "threads=1", "cbc": ""}
+_MIP_PARAMETERS = {
+    "scip": "separating/maxrounds=0\nseparating/maxroundsroot=0",
+    "highs": "threads=1\nmip_abs_gap=0\nmip_rel_gap={gap}",
+    "cbc": "",
+}
 _ANY_GAP = 1e9
 _CBC_LOCK = threading.Lock()  # CBC keeps global state
 
@@ -79,10 +83,10 @@ def solve_mip(
     model.variable[objective].objective_coefficient = 1.0
     model.objective_offset = 1.0  # away from 0, where a relative gap means nothing
     mip, parameters = _load(solver, model), pywraplp.MPSolverParameters()
-    mip.SetSolverSpecificParametersAsString(_MIP_PARAMETERS[solver])
-    if seconds is None:
-        parameters.SetDoubleParam(parameters.RELATIVE_MIP_GAP, _ANY_GAP)
-    else:
+    gap = _ANY_GAP if seconds is None else 0.0
+    parameters.SetDoubleParam(parameters.RELATIVE_MIP_GAP, gap)
+    mip.SetSolverSpecificParametersAsString(_MIP_PARAMETERS[solver].format(gap=gap))
+    if seconds is not None:
         mip.SetTimeLimit(int(seconds * 1000))
     with _CBC_LOCK if solver == "cbc" else nullcontext():
         status = mip.Solve(parameters)
@@ -91,7 +95,11 @@ def solve_mip(
     response = _response(mip)
     lower, upper = program.bounds.part(objective)
     point = program.from_unit(np.fromiter(response.variable_value, float))
-    return MipAnswer(False, point, lower + (response.best_objective_bound - 1.0) * (upper - lower))
+    # For HiGHS, OR-Tools reports the incumbent as the bound, which it is only at an optimum with no gap.
+    is_bound = gap == 0 and (solver != "highs" or status == pywraplp.Solver.OPTIMAL)
+    return MipAnswer(
+        False, point, lower + (response.best_objective_bound - 1.0) * (upper - lower) if is_bound else -np.inf
+    )
 
 
 def _model(program: Program) -> Any:

@@ -24,6 +24,7 @@ _OUTCOME, _NEURON, _PIVOT_ROW, _PIVOTS = range(4)  # entries of `_State.notes`
 # Every variable and row is scaled to about 1, so these are relative. They steer the search and decide nothing.
 _FEASIBLE, _SMALLEST_PIVOT, _DRIFT = 1e-9, 1e-7, 1e-7
 _PIVOTS_PER_ROW = 20
+_MOST_REPAIRS = 2**31
 
 
 class _State(NamedTuple):
@@ -72,7 +73,7 @@ class Tableau:
         )
         self._restart()
         KERNEL.prepare(tell)
-        self._run = KERNEL.bind(self._state, threshold, int(one_by_one))
+        self._run = KERNEL.bind(self._state, min(threshold, _MOST_REPAIRS), int(one_by_one))
 
     @property
     def point(self) -> Vector:
