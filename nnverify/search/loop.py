@@ -75,19 +75,19 @@ class Search:
 
     def _expand_worst(self, threads: int) -> None:
         idle = threads - len(self._running)
-        batch = self._select(threads)
+        batch = self._select(threads, idle)
         # While threads would stay idle, a short turn gives them something to do.
         budget = _LEAST_BUDGET if idle > 1 and not self._frontier else self._budget(threads)
         thread = threading.Thread(target=self._expand, args=(batch, budget), daemon=True)
         self._running[thread] = batch
         thread.start()
 
-    def _select(self, threads: int) -> list[Subproblem]:
+    def _select(self, threads: int, idle: int) -> list[Subproblem]:
         """The worst subproblems tend to be the largest. While few are open, no thread may hoard them."""
-        batch = self._frontier.select(min(self._engine.batch_size, math.ceil(len(self._frontier) / threads)))
-        if threads == 1 or len(batch) in (1, self._engine.batch_size):
+        batch = self._frontier.select(min(self._engine.batch_size, math.ceil(len(self._frontier) / idle)))
+        if threads == 1 or len(batch) == 1 or len(self._frontier) > threads * len(batch):
             return batch
-        fair = sum(subproblem.share for subproblem in chain(batch, self._frontier)) / threads
+        fair = sum(subproblem.share for subproblem in chain(batch, self._frontier, *self._running.values())) / threads
         kept = 1 + bisect_left(list(accumulate(subproblem.share for subproblem in batch)), fair)
         self._frontier.add(batch[kept:])
         return batch[:kept]

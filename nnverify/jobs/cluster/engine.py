@@ -25,7 +25,7 @@ from nnverify.search.loop import ATTACK_SHARE, attack_worst
 from nnverify.search.subproblem import Engine, Expansion, Subproblem
 
 ENGINE = "input-bab"  # its subproblems are plain arrays, where those of the others hold a solver's state
-_BUDGET_FACTOR = 2  # Dask spends milliseconds on a task, but a long one leaves workers idle near the end
+_BUDGET_FACTOR = 3  # Dask spends milliseconds on a task, but a long one leaves workers idle near the end
 
 
 class RemoteEngine:
