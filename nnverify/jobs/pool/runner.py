@@ -10,6 +10,7 @@ from nnverify.jobs.pool.task import Answer, Task
 from nnverify.jobs.supervisor import Worker
 
 _START_SECONDS = 600  # a first compilation included
+_TASKS_PER_WORKER = 2000  # a worker grows by about 2 kB a task, and a new one costs what 100 tiny tasks do
 
 
 class Runner:
@@ -22,6 +23,7 @@ class Runner:
         self._threads = threads
         self._worker: Worker | None = None
         self._is_closed = False
+        self._tasks = 0
 
     def answer(self, task: Task, observe: Callable[[Event], None] = lambda event: None) -> Answer:
         """A crash may be no fault of the task's, so it gets a second try, with its full time limit."""
@@ -44,7 +46,9 @@ class Runner:
                 return Answer(Result(Verdict.ERROR, f"a worker could not start: {start.reason}"))
             started = time.monotonic()
             result = worker.call("instance", (task,), task.options.timeout, started, observe)
-            is_reusable = not _has_crashed(task, result) and not _may_still_be_busy(task, result)
+            self._tasks = 1 if is_new else self._tasks + 1
+            is_sound = not _has_crashed(task, result) and not _may_still_be_busy(task, result)
+            is_reusable = is_sound and self._tasks < _TASKS_PER_WORKER
             return Answer(result, time.monotonic() - started, started - began)
         finally:
             if not is_reusable:
