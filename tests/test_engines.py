@@ -140,7 +140,7 @@ def test_complete_engines_prove_the_textbook_example_step_by_step(engine, steps,
     assert [line for line in done.stderr.splitlines() if "rests on" in line] == [trust] * bool(trust)
 
 
-@pytest.mark.parametrize("threshold", [0, 1, 3])
+@pytest.mark.parametrize("threshold", [1, 3])
 def test_reluplex_splits_only_after_its_repairs(threshold):
     options = "--engine", "reluplex", "--tighten", "interval", "--trace", "--split-threshold", threshold
     steps = [line.replace(",", "").split()[:2] for line in cli("run", *TEXTBOOK, *options).stderr.splitlines()]

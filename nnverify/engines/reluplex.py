@@ -54,6 +54,9 @@ class _Reluplex:
             return depth
         lower, upper = tightened.part(encoding.h)
         is_open = (lower < 0) & (upper > 0)
+        if fixed := np.flatnonzero(~is_open & (bounds.lower[encoding.h] < 0) & (bounds.upper[encoding.h] > 0)).tolist():
+            names = (task.describe(neuron, upper[neuron]) for neuron in fixed)
+            task.trace("tighten", lambda: f"a tableau row makes {', '.join(names)}", depth)
         if not is_open.any():
             yield from task.finish_leaf(np.where(phases != 0, phases, np.where(upper > 0, 1, -1)), depth)
             return depth
