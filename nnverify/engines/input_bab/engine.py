@@ -21,6 +21,7 @@ from nnverify.ir.options import Options
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.result import Event, Step
 from nnverify.ir.rounding import REAL
+from nnverify.native.arrays import Vector
 from nnverify.native.kernel import Kernel
 from nnverify.search.subproblem import Expansion, Subproblem
 from nnverify.solvers.input_bounds import is_contradictory
@@ -103,12 +104,16 @@ class InputBab:
         children = self._explore([subproblem], 0)
         return children._replace(candidates=[*settled.candidates, *children.candidates], work=_SETTLE_WORK)
 
-    def _is_lost_cause(self, status: float, candidate: Candidate) -> bool:
-        """Whether no box around the point, however small, could be proved."""
-        if status == ws.SUSPECT or self._query.precision == REAL:
-            return status == ws.SUSPECT
-        ranges = linear_ranges(self._query.network, Interval(candidate.point, candidate.point))
-        return not self._query.conditions.refuted(candidate.case, ranges[-1].lower)
+    def _assess(self, notes: Vector, candidate: Candidate) -> None:
+        """Count it as a lost cause if no box around it, however small, could be proved."""
+        if notes[ws.STATUS] == ws.SUSPECT:
+            self._lost_causes += 1
+        elif self._query.precision != REAL:
+            ranges = linear_ranges(self._query.network, Interval(candidate.point, candidate.point))
+            if not self._query.conditions.refuted(candidate.case, ranges[-1].lower):
+                self._lost_causes += 1
+            elif notes[ws.STATUS] == ws.TIED:
+                notes[ws.STATUS] = ws.SUSPECT  # no tie at all: a smaller box has less slack
 
     @cached_property
     def _system(self) -> tuple[System, RowErrors]:
@@ -129,11 +134,12 @@ class InputBab:
             budget if KERNEL.is_native else budget // 1000, self._axis if axis is None else axis, self._methods
         )
         KERNEL(errors, self._query.conditions, space, rules)
+        candidates = []
+        if (finder := pool.counts[ws.FINDER]) >= 0:
+            candidates.append(Candidate(int(pool.notes[finder, ws.CASE]), space.candidate.copy()))
+            self._assess(pool.notes[finder], candidates[0])
         left = [self._take(pool, slot) for slot in range(pool.counts[ws.COUNT])]
-        finder = pool.counts[ws.FINDER]
-        candidates = [Candidate(left[finder].case, space.candidate.copy())] if finder >= 0 else []
         expansion = Expansion(left, candidates, [], int(pool.counts[ws.NODES]), int(space.backward.counts[WORK]))
-        self._lost_causes += sum(self._is_lost_cause(pool.notes[finder, ws.STATUS], found) for found in candidates)
         self._idle_spaces.append(space)
         return expansion
 
