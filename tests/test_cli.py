@@ -120,6 +120,12 @@ def test_it_runs_without_a_writable_cache(tmp_path):
     assert "no writable cache" in done.stderr
 
 
+def test_a_compiler_with_no_cache_ends_with_its_parent():
+    orphan = [sys.executable, "-m", "nnverify.native.compiler", "nnverify.engines.input_bab.kernel", "explore", "", "0"]
+    done = subprocess.run(orphan, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (1, b"", b"")
+
+
 def test_the_progress_line_shows_on_a_terminal_only(endless):
     reader, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}

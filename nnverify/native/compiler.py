@@ -1,4 +1,4 @@
-"""`python -m nnverify.native.compiler MODULE FUNCTION CACHE`: a kernel's object code, to CACHE and stdout."""
+"""`python -m nnverify.native.compiler MODULE FUNCTION CACHE PARENT`: a kernel's code, to CACHE and stdout."""
 
 import fcntl
 import importlib
@@ -71,11 +71,11 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def main(module: str, name: str, cache: str) -> None:
+def main(module: str, name: str, cache: str, parent: str) -> None:
     if cache:  # of many first runs at once, one compiles and the rest read its result
         fcntl.flock(os.open(f"{cache}.lock", os.O_RDONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX)
     else:
-        threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+        threading.Thread(target=_end_with, args=(int(parent),), daemon=True).start()
     code = read_cached(cache)
     if code is None:
         code = compile_kernel(getattr(importlib.import_module(module), name))

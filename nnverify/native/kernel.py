@@ -6,6 +6,7 @@ process of its own (`compiler`), and leaves an object file. Loading that needs o
 
 import ctypes
 import hashlib
+import os
 import struct
 import subprocess
 import sys
@@ -54,7 +55,7 @@ class Kernel:
                 self._link(code)
                 return
             # The compiler outlives a worker that is killed at its time limit, so its work reaches the cache.
-            target = [self._function.__module__, self._function.__name__, self.cache or ""]
+            target = [self._function.__module__, self._function.__name__, self.cache or "", str(os.getpid())]
             command = [sys.executable, "-P", "-m", "nnverify.native.compiler", *target]
             compiler = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=PIPE, stderr=PIPE)
             self._compilation = threading.Thread(target=self._collect, args=(compiler,), daemon=True)
