@@ -69,6 +69,13 @@ class Task:
     def describe(self, neuron: int, phase: int) -> str:
         return f"{self.reduced.neurons[neuron]} {'active' if phase > 0 else 'inactive'}"
 
+    def bound_by_lp(self) -> Generator[Progress, None, tuple[float, Vector | None]]:
+        """One node: the triangle LP with no phase fixed. Returns its certified bound and its optimal input."""
+        bound, point = self.lp.least_margin()
+        self.trace("bound", lambda: f"the LP gives a margin of at least {bound:.6g}")
+        yield Progress()
+        return bound, point
+
     def offer(self, point: Vector, depth: int = 0) -> Steps:
         shown = self._query.all_inputs(point)[:8]
         self.trace("try", lambda: f"the input ({', '.join(f'{x:.6g}' for x in shown)})", depth)

@@ -9,14 +9,12 @@ After: Ehlers, ATVA 2017.
 
 from functools import partial
 
-from nnverify.engines.clausewise import Clausewise, Progress, Steps, Task
+from nnverify.engines.clausewise import Clausewise, Steps, Task
 from nnverify.search.subproblem import Undecided
 
 
 def relax(task: Task) -> Steps:
-    bound, point = task.lp.least_margin()
-    task.trace("bound", lambda: f"the LP gives a margin of at least {bound:.6g}")
-    yield Progress()
+    bound, point = yield from task.bound_by_lp()
     if bound > 0:
         return
     if point is not None:

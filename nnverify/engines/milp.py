@@ -20,9 +20,7 @@ from nnverify.solvers.tightening import MIP_MARGIN
 
 
 def solve_big_m(task: Task) -> Steps:
-    bound, _ = task.lp.least_margin()
-    task.trace("bound", lambda: f"the LP gives a margin of at least {bound:.6g}")
-    yield Progress()
+    bound, _ = yield from task.bound_by_lp()
     if bound > 0:
         return
     encoding = Encoding(task.reduced, "big-m")

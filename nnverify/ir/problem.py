@@ -1,5 +1,6 @@
 """A property, the cases that it falls into, and the problem that joins them to a model."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,15 @@ class Case(NamedTuple):
 
     box: Box
     formula: Formula
+
+
+def hull(cases: Sequence[Case]) -> Box:
+    """The least closed box around all of theirs."""
+    lower, upper = (
+        np.min([case.box.lower for case in cases], axis=0),
+        np.max([case.box.upper for case in cases], axis=0),
+    )
+    return Box.everything(len(lower))._replace(lower=lower, upper=upper)
 
 
 class Property(NamedTuple):

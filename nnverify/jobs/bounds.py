@@ -13,9 +13,10 @@ from nnverify.engines.roots import MIP_TRUST, root_ranges
 from nnverify.frontend.cases import split_cases
 from nnverify.frontend.vnnlib import read_objective, read_property
 from nnverify.ir.errors import InputError
-from nnverify.ir.formula import Atom, Form, all_of, double_above, on_inputs
+from nnverify.ir.formula import Atom, all_of, double_above, on_inputs
 from nnverify.ir.options import Options
 from nnverify.ir.problem import Case, Model, Problem
+from nnverify.ir.query import Query
 from nnverify.ir.result import Bracket, Brackets, Event, Result, Verdict
 from nnverify.jobs.decide import load_model, may_overflow_in, precision_of, solve
 from nnverify.jobs.runtime import Runtime
@@ -67,8 +68,10 @@ def bounds(
     def report() -> None:
         tell(Brackets(tuple(search.bracket() for search in searches), trusts))
 
+    query = _query_of(region, targets, options)
+    may_overflow = may_overflow_in(query)
     for stage in _STAGES[method]:  # the cheap ones first, in case time runs out
-        least = _lower_bounds(region, [target.excess.form for target in targets], stage, options)
+        least = [-np.inf] * len(targets) if may_overflow else _lower_bounds(query, stage, options)
         trusts = MIP_TRUST if stage == "milp" or (stage == "lp" and options.tighten == "milp") else ""
         for search, bound in zip(searches, least, strict=True):
             search.proved = max(search.proved, bound)
@@ -94,14 +97,16 @@ def _targets(objective: str | None, model: Model) -> Iterator[_Target]:
         yield _Target(f"Y_{j}", "maximum", Atom(((("Y", j), -1.0),), 0.0, False))
 
 
-def _lower_bounds(region: Problem, forms: list[Form], method: str, options: Options) -> list[float]:
-    """Over the boxes of the region."""
-    always = all_of(Atom(form, _HUGE, False) for form in forms)
-    query = prepare(
-        region._replace(cases=tuple(Case(case.box, always) for case in region.cases)), precision_of(options)
-    )
-    if may_overflow_in(query):
-        return [-np.inf] * len(forms)
+def _query_of(region: Problem, targets: list[_Target], options: Options) -> Query:
+    """On the region's boxes. Each case has one atom for each target, which only serves to name its form."""
+    always = all_of(Atom(target.excess.form, _HUGE, False) for target in targets)
+    cases = tuple(Case(case.box, always) for case in region.cases)
+    return prepare(region._replace(cases=cases), precision_of(options))
+
+
+def _lower_bounds(query: Query, method: str, options: Options) -> list[float]:
+    """Of each target's form, over all the boxes."""
+    forms = query.conditions.forms[query.conditions.atoms_of(0)]
     least = np.full(len(forms), np.inf)
     for case in range(len(query.cases)):
         if method in ("lp", "milp"):
@@ -110,7 +115,7 @@ def _lower_bounds(region: Problem, forms: list[Form], method: str, options: Opti
                 ranges = tighten_layer(query.network, ranges, len(ranges) - 1, stage, options)
         else:
             ranges = linear_ranges(query.network, query.box(case), "interval" if method == "interval" else "linear")
-        least = np.minimum(least, ranges[-1].lower[query.conditions.forms[: len(forms)]])
+        least = np.minimum(least, ranges[-1].lower[forms])
     return least.tolist()
 
 

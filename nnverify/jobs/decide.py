@@ -18,7 +18,7 @@ from nnverify.ir.errors import InputError
 from nnverify.ir.formula import atoms
 from nnverify.ir.interval import Interval
 from nnverify.ir.options import Options
-from nnverify.ir.problem import Problem, Property
+from nnverify.ir.problem import Problem, Property, hull
 from nnverify.ir.query import Query
 from nnverify.ir.result import Event, Result, Statistics, Verdict
 from nnverify.ir.rounding import FLOAT32, REAL, Precision
@@ -126,10 +126,10 @@ def may_overflow_in(query: Query) -> bool:
     def overflows(ranges: list[Interval]) -> bool:
         return may_overflow(query.exported, ranges, query.precision)
 
-    boxes = [query.box(case) for case in range(len(query.cases))]
-    hull = Interval(np.min([box.lower for box in boxes], axis=0), np.max([box.upper for box in boxes], axis=0))
-    if not overflows(interval_ranges(query.exported, Interval(*map(query.all_inputs, hull)), query.precision)):
+    whole = hull(query.cases)
+    if not overflows(interval_ranges(query.exported, Interval(whole.lower, whole.upper), query.precision)):
         return False
+    boxes = map(query.box, range(len(query.cases)))
     return any(overflows(exported_ranges(query, linear_ranges(query.network, box))) for box in boxes)
 
 

@@ -12,7 +12,7 @@ from nnverify.frontend.vnnlib import read_property
 from nnverify.ir.errors import InputError, UnsuitedError
 from nnverify.ir.formula import all_of, any_of
 from nnverify.ir.options import Options
-from nnverify.ir.problem import Box, Case, Problem
+from nnverify.ir.problem import Box, Case, Problem, hull
 from nnverify.ir.result import Event, Result, Verdict
 from nnverify.ir.rounding import REAL
 from nnverify.jobs.runtime import Runtime
@@ -62,10 +62,7 @@ def _program(problem: Problem, kind: str, options: Options) -> Iterator[str]:
 
 def _single_case(problem: Problem) -> Case:
     """The hull of the boxes, with their own bounds left in the formula."""
-    closed = np.zeros(len(problem.property.box.lower), bool)
     if not problem.cases:
-        return Case(Box(0.0 * closed, 0.0 * closed, closed, closed), any_of([]))
-    if len(problem.cases) == 1:
-        return problem.cases[0]
-    lower, upper = (np.array([getattr(case.box, end) for case in problem.cases]) for end in ("lower", "upper"))
-    return Case(Box(lower.min(axis=0), upper.max(axis=0), closed, closed), problem.property.formula)
+        origin = np.zeros(len(problem.property.box.lower))
+        return Case(Box.everything(len(origin))._replace(lower=origin, upper=origin), any_of([]))
+    return problem.cases[0] if len(problem.cases) == 1 else Case(hull(problem.cases), problem.property.formula)

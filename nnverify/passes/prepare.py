@@ -5,7 +5,7 @@ import numpy as np
 from nnverify.ir.formula import Form
 from nnverify.ir.matrix import Matrix, Sparse, compact, selection
 from nnverify.ir.network import Affine, Input, Network, Term, rewired
-from nnverify.ir.problem import Problem
+from nnverify.ir.problem import Problem, hull
 from nnverify.ir.query import Query
 from nnverify.ir.rounding import REAL, TINY, UNIT, Precision
 from nnverify.native.arrays import Indices, Vector
@@ -22,8 +22,8 @@ def prepare(problem: Problem, precision: Precision) -> Query:
     executed = model if precision == REAL else _after(_embedding(np.arange(size), np.zeros(size), 1), model)
     exported = _continued_to(forms, executed)
 
-    lower = np.min([case.box.lower for case in cases], axis=0)
-    is_fixed = lower == np.max([case.box.upper for case in cases], axis=0)
+    lower, upper, _, _ = hull(cases)
+    is_fixed = lower == upper
     free = np.flatnonzero(~is_fixed)
     folded = _after(_embedding(free, np.where(is_fixed, lower, 0.0), 0), exported) if is_fixed.any() else exported
     return Query(cases, conditions, precision, executed, exported, fuse(folded, precision), free)

@@ -4,7 +4,7 @@ import numpy as np
 
 from nnverify.bounds.reduced import Reduced
 from nnverify.ir.interval import Interval
-from nnverify.ir.matrix import Sparse, sparse
+from nnverify.ir.matrix import Sparse
 from nnverify.ir.query import ALL, ANY, CLAUSE, Clause, Query
 from nnverify.native.arrays import Indices, Vector
 from nnverify.solvers.encoding import Encoding
@@ -47,10 +47,8 @@ def well_scaled(program: Program, names: list[str]) -> tuple[Program, list[str]]
 
     A variable v that is replaced by v/2ᵏ is named v_pK, or v_mK for a negative k.
     """
-    entries, extent = sparse(program.matrix), program.bounds.magnitude
-    largest = np.zeros(entries.shape[0])
-    np.maximum.at(largest, entries.rows, np.abs(entries.values) * extent[entries.columns])
-    columns, rows = _far_out_exponents(extent), _far_out_exponents(largest)
+    entries, extent = program.entries, program.bounds.magnitude
+    columns, rows = _far_out_exponents(extent), _far_out_exponents(program.largest_terms(extent))
     values = np.ldexp(entries.values, columns[entries.columns] - rows[entries.rows])
     matrix = Sparse(entries.shape, entries.rows, entries.columns, values)
     ends, bounds = Interval(*np.ldexp(program.rows, -rows)), Interval(*np.ldexp(program.bounds, -columns))

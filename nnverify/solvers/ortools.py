@@ -9,7 +9,6 @@ from ortools.linear_solver import linear_solver_pb2 as messages
 from ortools.linear_solver import pywraplp
 
 from nnverify.ir.interval import Interval
-from nnverify.ir.matrix import sparse
 from nnverify.native.arrays import Vector
 from nnverify.solvers.program import Program
 
@@ -103,7 +102,7 @@ def solve_mip(
 
 
 def _model(program: Program) -> Any:
-    model, entries = messages.MPModelProto(), sparse(program.matrix)
+    model, entries = messages.MPModelProto(), program.entries
     for lower, upper, is_binary in zip(*np.array(program.bounds).tolist(), program.is_binary.tolist(), strict=True):
         model.variable.add(lower_bound=lower, upper_bound=upper, is_integer=is_binary)
     for row, (lower, upper) in enumerate(np.transpose(program.rows).tolist()):

@@ -32,6 +32,10 @@ class Program:
     is_binary: Flags
 
     @cached_property
+    def entries(self) -> Sparse:
+        return sparse(self.matrix)
+
+    @cached_property
     def _sizes(self) -> Vector:
         ends = np.where(np.isfinite(self.rows), np.abs(self.rows), 0.0)
         return absolute(self.matrix) @ self.bounds.magnitude + ends.max(axis=0)
@@ -57,15 +61,20 @@ class Program:
         lower = np.where(reduced < 0, below(bounds.upper - reach), np.nan)
         return bounds & Interval(lower, np.where(reduced > 0, above(bounds.lower + reach), np.nan))
 
+    def largest_terms(self, sizes: Vector) -> Vector:
+        """Of each row, if the variables have these sizes."""
+        entries, largest = self.entries, np.zeros(self.matrix.shape[0])
+        np.maximum.at(largest, entries.rows, np.abs(entries.values) * sizes[entries.columns])
+        return largest
+
     def scaled(self) -> tuple["Program", Vector]:
         """For a solver: each variable runs over [0, 1], and each row's largest entry is near 1.
 
         Also returns the factors of the rows. The result is rounded, so nothing may rest on it.
         """
-        entries, lower = sparse(self.matrix), self.bounds.lower
+        entries, lower = self.entries, self.bounds.lower
         values = entries.values * (self.bounds.upper - lower)[entries.columns]
-        largest = np.zeros(entries.shape[0])
-        np.maximum.at(largest, entries.rows, np.abs(values))
+        largest = self.largest_terms(self.bounds.upper - lower)
         shifted = np.array(self.rows) - self.matrix @ lower
         # A row with no free variable takes its scale from its own ends.
         largest = np.where(largest > 0, largest, np.where(np.isfinite(shifted), np.abs(shifted), 0.0).max(axis=0))

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nnverify.ir.matrix import sparse
 from nnverify.solvers.program import Program
 
 _RELATIONS = {"L": "<=", "G": ">=", "E": "="}
@@ -12,7 +11,7 @@ _TERMS_PER_LINE = 4  # some readers limit a line to 255 characters
 
 
 def lp_lines(program: Program, names: list[str]) -> Iterator[str]:
-    entries = sparse(program.matrix)
+    entries = program.entries
     terms = [f"{value:+} {names[j]}" for j, value in zip(entries.columns, entries.values.tolist(), strict=True)]
     yield from ("Minimize", f" obj: 0 {names[0]}", "Subject To")
     for row, (sense, side) in enumerate(_senses(program)):
@@ -27,7 +26,7 @@ def lp_lines(program: Program, names: list[str]) -> Iterator[str]:
 
 
 def mps_lines(program: Program, names: list[str]) -> Iterator[str]:
-    entries, senses = sparse(program.matrix).T, _senses(program)
+    entries, senses = program.entries.T, _senses(program)
     yield from ("NAME nnverify", "ROWS", " N obj", *(f" {sense} r{row}" for row, (sense, _) in enumerate(senses)))
     yield "COLUMNS"
     for column, name in enumerate(names):
