@@ -50,7 +50,7 @@ def affine_range(node: Affine, ranges: Ranges, precision: Precision) -> Interval
         if error is not None:
             radius, size = radius + error @ extent, size + error @ extent
         fan_in += 2 * weights.shape[1]
-    execution = gamma * (size + node.bias_error) + 2 * node.roundings * precision.underflow * (1 + gamma)
+    execution = gamma * (size + node.bias_error) + node.absolute_error(precision)
     radius = radius + execution + own_gamma(fan_in) * (size + node.bias_error + execution) + TINY
     lower, upper = np.fmax(centre - radius, -np.inf), np.fmin(centre + radius, np.inf)
     if not all(np.isfinite(ranges[term.source].magnitude).all() for term in node.terms):
@@ -64,8 +64,8 @@ def affine_range(node: Affine, ranges: Ranges, precision: Precision) -> Interval
 def sign_range(node: Affine, ranges: Ranges) -> Interval:
     """Rounding keeps signs, so a sum of products that are all at least 0 is at least 0, with no slack."""
     falls, rises = _reached(node, ranges, 0.0)
-    falls |= ~(node.bias >= node.bias_error)
-    rises |= ~(node.bias <= -node.bias_error)
+    falls |= ~(node.bias >= node.bias_error) | (node.noise > 0)
+    rises |= ~(node.bias <= -node.bias_error) | (node.noise > 0)
     return Interval(np.where(falls, -np.inf, 0.0), np.where(rises, np.inf, 0.0))
 
 

@@ -1,4 +1,4 @@
-"""Linear maps: NumPy arrays, and a sparse matrix that mixes freely with them.
+"""Linear maps: NumPy arrays, and sparse matrices and convolutions that mix with them.
 
 Nearly every model has index maps, and importing `scipy.sparse` for them would add half to an easy run.
 """
@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nnverify.ir.convolution import Convolution
 from nnverify.native.arrays import Floats, Indices, Vector
 
 _ALWAYS_DENSE = 4096  # entries; below this, indexing costs more than the zeros do
 _SPARSE_BELOW = 1 / 16  # density
+_WORTH_SCIPY = 2**20  # multiplications in one product
 
 
 class Sparse:
@@ -41,12 +43,24 @@ class Sparse:
         order = np.argsort(self.columns, kind="stable")
         return Sparse(self.shape[::-1], self.columns[order], self.rows[order], self.values[order])
 
+    @cached_property
+    def _in_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.columns, self.starts), self.shape)
+
+    def entries_in(self, rows: Indices) -> tuple[Indices, Indices]:
+        """For each entry in these rows: which of them it is in, and its own number."""
+        counts = self.starts[rows + 1] - self.starts[rows]
+        owners = np.repeat(np.arange(len(rows)), counts)
+        return owners, np.arange(len(owners)) + (self.starts[rows] - counts.cumsum() + counts)[owners]
+
     def __mul__(self, factor: float) -> "Sparse":
         return entrywise(lambda values: values * factor, self)
 
     def __add__(self, other: "Matrix") -> "Matrix":
         if not isinstance(other, Sparse):
-            return dense(self) + other
+            return dense(self) + dense(other)
         if np.array_equal(self.rows, other.rows) and np.array_equal(self.columns, other.columns):
             return entrywise(lambda values: values + other.values, self)
         rows, columns = np.append(self.rows, other.rows), np.append(self.columns, other.columns)
@@ -56,14 +70,15 @@ class Sparse:
 
     def __matmul__(self, other: Any) -> Any:
         if isinstance(other, Sparse):
-            # Entry (i, k) meets every entry in row k of the other.
-            counts = np.diff(other.starts)[self.columns]
-            left = np.repeat(np.arange(len(counts)), counts)
-            right = np.arange(len(left)) + (other.starts[self.columns] - counts.cumsum() + counts)[left]
+            left, right = other.entries_in(self.columns)  # entry (i, k) meets every entry in row k of the other
             products = self.values[left] * other.values[right]
             shape = self.shape[0], other.shape[1]
             return Sparse.summing(shape, self.rows[left], other.columns[right], products)
-        result = np.zeros((self.shape[0], *other.shape[1:]))
+        if len(self.values) == self.shape[0] and np.diff(self.starts).all():  # an index map
+            return (other[self.columns].T * self.values).T
+        if other.ndim > 1 and len(self.values) * other.shape[1] > _WORTH_SCIPY:
+            return self._in_scipy @ other
+        result = np.zeros((self.shape[0], *other.shape[1:]), np.result_type(other, self.values))
         occupied = np.flatnonzero(np.diff(self.starts))
         result[occupied] = np.add.reduceat((other[self.columns].T * self.values).T, self.starts[occupied])
         return result
@@ -72,27 +87,29 @@ class Sparse:
         return (self.T @ other.T).T
 
 
-Matrix = Floats | Sparse
+Matrix = Floats | Sparse | Convolution
 
 
 def entrywise(function: Callable[[Floats], Any], matrix: Any) -> Any:
     """Apply a function that maps 0 to 0."""
     if isinstance(matrix, Sparse):
         return Sparse(matrix.shape, matrix.rows, matrix.columns, function(matrix.values))
-    return function(matrix)
+    return matrix.with_kernel(function(matrix.kernel)) if isinstance(matrix, Convolution) else function(matrix)
 
 
 def dense(matrix: Matrix) -> Floats:
-    if not isinstance(matrix, Sparse):
+    if isinstance(matrix, np.ndarray):
         return matrix.astype(np.float64, copy=False)
-    result = np.zeros(matrix.shape)
-    result[matrix.rows, matrix.columns] = matrix.values
+    entries, result = sparse(matrix), np.zeros(matrix.shape)
+    result[entries.rows, entries.columns] = entries.values
     return result
 
 
 def sparse(matrix: Matrix) -> Sparse:
     if isinstance(matrix, Sparse):
         return matrix
+    if isinstance(matrix, Convolution):
+        return Sparse.summing(matrix.shape, *matrix.entries())
     if not matrix.flags.c_contiguous and matrix.flags.f_contiguous:
         return sparse(matrix.T).T  # scan in memory order
     rows, columns = np.divmod(np.flatnonzero(matrix != 0), max(matrix.shape[1], 1))
@@ -100,16 +117,22 @@ def sparse(matrix: Matrix) -> Sparse:
 
 
 def entry_count(matrix: Matrix) -> int:
+    if isinstance(matrix, Convolution):
+        return matrix.kernel[..., 0].size * int(np.count_nonzero(matrix.reads >= 0))
     return len(matrix.values) if isinstance(matrix, Sparse) else matrix.size
 
 
 def row_lengths(matrix: Matrix) -> Indices:
     """At least the number of nonzero entries in each row."""
+    if isinstance(matrix, Convolution):
+        return np.full(matrix.shape[0], matrix.kernel[0, 0].size)
     return np.diff(matrix.starts) if isinstance(matrix, Sparse) else np.count_nonzero(matrix, axis=1)
 
 
-def compact(matrix: Sparse | NDArray[Any]) -> Matrix:
+def compact(matrix: Matrix | NDArray[Any]) -> Matrix:
     """The same map in float64, in whichever form is faster."""
+    if isinstance(matrix, Convolution):
+        return matrix
     size = matrix.shape[0] * matrix.shape[1]
     filled = len(matrix.values) if isinstance(matrix, Sparse) else np.count_nonzero(matrix != 0)
     return sparse(matrix) if size > _ALWAYS_DENSE and filled < size * _SPARSE_BELOW else dense(matrix)

@@ -1,14 +1,20 @@
-"""A network: a DAG of affine maps and ReLUs on flat vectors."""
+"""A network: a DAG of affine maps, elementwise functions and products, on flat vectors.
 
+Only affine nodes round. The others are exact real functions, and what executing one loses is stated by an affine
+node after it.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnverify.ir.functions import Function
 from nnverify.ir.matrix import Matrix, Sparse, entry_count, magnitude, sparse
 from nnverify.ir.rounding import Precision, own_gamma
-from nnverify.native.arrays import Vector
+from nnverify.native.arrays import Floats, Vector
 
 
 class Input(NamedTuple):
@@ -36,6 +42,7 @@ class Affine:
     bias_error: Vector
     roundings: int = 0  # the most that executing the node applies to any one of its products
     divisor: Vector | None = None  # of a division: each row's one weight is exactly 1/divisor
+    noise: float = 0.0  # a further absolute error of executing it, in unit roundoffs
 
     @staticmethod
     def exact(terms: list[Term], bias: Vector, roundings: int = 0) -> "Affine":
@@ -57,22 +64,52 @@ class Affine:
     def executed_in(self, precision: Precision) -> "Affine":
         """The node with the rounding of its execution moved into its errors."""
         gamma = precision.gamma(self.roundings)
-        if gamma == 0:
-            return replace(self, roundings=0)
+        if gamma == 0 and self.noise * precision.unit == 0:
+            return replace(self, roundings=0, noise=0.0)
 
         def widened(value: Any, error: Any) -> Any:
             rounding = magnitude(value) * gamma
             return (rounding if error is None else rounding + magnitude(error) * (1 + gamma)) * (1 + own_gamma(0))
 
         terms = tuple(Term(source, weights, widened(weights, error)) for source, weights, error in self.terms)
-        underflow = 2 * self.roundings * precision.underflow * (1 + gamma)  # of each product and each sum
-        return Affine(terms, self.bias, widened(self.bias, self.bias_error) + underflow)
+        return Affine(terms, self.bias, widened(self.bias, self.bias_error) + self.absolute_error(precision))
+
+    def absolute_error(self, precision: Precision) -> float:
+        """The part of its execution's error that does not scale: each product and each sum may underflow."""
+        error = 2 * self.roundings * precision.underflow + self.noise * precision.unit
+        return error * (1 + precision.gamma(self.roundings) + own_gamma(0))
 
 
 class Relu(NamedTuple):
     source: int
     size: int
     name: str  # of its tensor in the exported graph; passes keep it, so (name, index) identifies a neuron
+
+
+class Elementwise(NamedTuple):
+    source: int
+    size: int
+    name: str
+    function: Function
+    exponent: float = 0.0  # of a power
+
+
+class Product(NamedTuple):
+    """Elementwise."""
+
+    left: int
+    right: int
+    size: int
+    name: str
+
+
+class Opaque(NamedTuple):
+    """A part of the model that can be evaluated, but not bounded."""
+
+    operands: tuple[int, ...]
+    size: int
+    name: str
+    evaluate: Callable[[list[Floats]], Floats]  # on the operands' values, with a column for each point
 
 
 class Neuron(NamedTuple):
@@ -83,7 +120,8 @@ class Neuron(NamedTuple):
         return f"{self.name}[{self.row}]"
 
 
-Node = Input | Affine | Relu
+Nonlinear = Relu | Elementwise | Product | Opaque
+Node = Input | Affine | Nonlinear
 
 
 class Port(NamedTuple):
@@ -119,6 +157,10 @@ class Network:
         return [term.weights for node in self.nodes if isinstance(node, Affine) for term in node.terms]
 
     @property
+    def is_piecewise_linear(self) -> bool:
+        return all(isinstance(node, Input | Affine | Relu) for node in self.nodes)
+
+    @property
     def pass_work(self) -> int:
         """Roughly the nanoseconds that NumPy takes for each vector of a batch sent through the network."""
         return sum(4 * entry_count(m) if isinstance(m, Sparse) else entry_count(m) // 16 for m in self.matrices)
@@ -127,10 +169,22 @@ class Network:
 def sources(node: Node) -> list[int]:
     if isinstance(node, Affine):
         return [term.source for term in node.terms]
-    return [node.source] if isinstance(node, Relu) else []
+    if isinstance(node, Product):
+        return [node.left, node.right]
+    if isinstance(node, Opaque):
+        return list(node.operands)
+    return [] if isinstance(node, Input) else [node.source]
+
+
+def with_sources(node: Node, new: list[int]) -> Node:
+    if isinstance(node, Affine):
+        return replace(node, terms=tuple(t._replace(source=source) for t, source in zip(node.terms, new, strict=True)))
+    if isinstance(node, Product):
+        return node._replace(left=new[0], right=new[1])
+    if isinstance(node, Opaque):
+        return node._replace(operands=tuple(new))
+    return node if isinstance(node, Input) else node._replace(source=new[0])
 
 
 def rewired(node: Node, renumbered: dict[int, int]) -> Node:
-    if isinstance(node, Affine):
-        return replace(node, terms=tuple(term._replace(source=renumbered[term.source]) for term in node.terms))
-    return node._replace(source=renumbered[node.source]) if isinstance(node, Relu) else node
+    return with_sources(node, [renumbered[source] for source in sources(node)])

@@ -1,18 +1,22 @@
-"""Fuses chains of affine maps, so that one map feeds each ReLU and one gives the output."""
+"""Fuses chains of affine maps, so that each operand of a nonlinear node, and the output, has one map of its own.
+
+A convolution is not multiplied out. It reads a node, and an affine map that reads it in turn stays a second node.
+"""
 
 from typing import Any
 
 import numpy as np
 
+from nnverify.ir.convolution import Convolution
 from nnverify.ir.matrix import compact, magnitude, row_lengths, selection
-from nnverify.ir.network import Affine, Network, Node, Relu, Term
+from nnverify.ir.network import Affine, Network, Node, Term, sources, with_sources
 from nnverify.ir.rounding import Precision, own_gamma
 
 
 def fuse(network: Network, precision: Precision) -> Network:
     """The errors of the result cover execution of the original in `precision`, and the fusion itself."""
     nodes: list[Node] = [network.nodes[0]]
-    # Each old node as an affine map of the new input and ReLU nodes, or as one of those itself.
+    # Each old node as an affine map of new nodes, or as a new node itself.
     meanings: list[Affine | int] = [0]
 
     def append_affine(meaning: Affine | int) -> int:
@@ -23,14 +27,20 @@ def fuse(network: Network, precision: Precision) -> Network:
         return len(nodes) - 1
 
     for node in network.nodes[1:]:
-        if isinstance(node, Relu):
-            nodes.append(node._replace(source=append_affine(meanings[node.source])))
-            meanings.append(len(nodes) - 1)
-        else:
-            assert isinstance(node, Affine)
+        if isinstance(node, Affine):
+            for source in sources(node):
+                if isinstance(inner := meanings[source], Affine) and (_convolves(node) or _convolves(inner)):
+                    meanings[source] = append_affine(inner)
             meanings.append(_substituted(node.executed_in(precision), meanings))
+        else:
+            nodes.append(with_sources(node, [append_affine(meanings[source]) for source in sources(node)]))
+            meanings.append(len(nodes) - 1)
     append_affine(meanings[-1])
     return Network(tuple(nodes))
+
+
+def _convolves(node: Affine) -> bool:
+    return any(isinstance(term.weights, Convolution) for term in node.terms)
 
 
 def _substituted(node: Affine, meanings: list[Affine | int]) -> Affine:

@@ -1,0 +1,105 @@
+"""A convolution as a linear map, which is never expanded to its matrix."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnverify.native.arrays import Floats, IndexTable, Indices
+
+_GATHERED = 2**17  # entries at a time, so that they are still in the cache when they are multiplied
+
+
+class _Region(NamedTuple):
+    """Output positions at which the same taps fall inside the input."""
+
+    positions: Indices
+    reads: IndexTable
+    kernel: Floats
+
+
+class Convolution:
+    """y[g, o, p] = Σ kernel[g, o, c, k]·x[g, c, reads[k, p]], over the channels c of group g and the taps k.
+
+    `reads` is -1 where a tap falls outside the input, and no tap reads one position twice. The table stands for
+    any rank, stride, padding and dilation, and the transposed map is again of this form.
+    """
+
+    __array_ufunc__ = None  # makes NumPy defer to the reflected operators
+
+    def __init__(self, kernel: Floats, reads: IndexTable, input_positions: int) -> None:
+        self.kernel, self.reads, self.input_positions = kernel, reads, input_positions
+        groups, outputs, channels, _ = kernel.shape
+        self.shape = groups * outputs * reads.shape[1], groups * channels * input_positions
+
+    @property
+    def output_positions(self) -> int:
+        return int(self.reads.shape[1])
+
+    @cached_property
+    def T(self) -> "Convolution":  # noqa: N802
+        taps, positions = np.nonzero(self.reads >= 0)
+        readers = np.full((len(self.reads), self.input_positions), -1)
+        readers[taps, self.reads[taps, positions]] = positions
+        return Convolution(self.kernel.swapaxes(1, 2), readers, self.output_positions)
+
+    def with_kernel(self, kernel: Floats) -> "Convolution":
+        return Convolution(kernel, self.reads, self.input_positions)
+
+    def reading(self, positions: Indices) -> tuple["Convolution", Indices]:
+        """The map on inputs that are 0 but at some positions, and the output positions that those reach."""
+        renumbered = np.full(self.input_positions + 1, -1)
+        renumbered[positions] = np.arange(len(positions))
+        reads = renumbered[self.reads]
+        reached = np.flatnonzero((reads >= 0).any(axis=0))
+        return Convolution(self.kernel, reads[:, reached], len(positions)), reached
+
+    def entries(self) -> tuple[Indices, Indices, Floats]:
+        """Rows, columns and values, in no order."""
+        groups, outputs, channels, _ = self.kernel.shape
+        taps, positions = np.nonzero(self.reads >= 0)
+        values = self.kernel[..., taps]
+        rows = np.arange(groups * outputs).reshape(groups, -1, 1, 1) * self.output_positions + positions
+        columns = np.arange(groups * channels).reshape(groups, 1, -1, 1) * self.input_positions
+        rows, columns = np.broadcast_arrays(rows, columns + self.reads[taps, positions])
+        return rows.ravel(), columns.ravel(), values.ravel()
+
+    def __mul__(self, factor: float) -> "Convolution":
+        return self.with_kernel(self.kernel * factor)
+
+    def __add__(self, other: Any) -> "Convolution":
+        """Of two on the same table, as weights and their errors are."""
+        assert self.reads is other.reads
+        return self.with_kernel(self.kernel + other.kernel)
+
+    __radd__ = __add__
+
+    def __matmul__(self, other: Any) -> Any:
+        groups, outputs, channels, _ = self.kernel.shape
+        width = other.shape[1] if other.ndim > 1 else 1
+        x = np.ascontiguousarray(other).reshape(groups * channels, self.input_positions, width)
+        y = np.empty((groups * outputs, self.output_positions, width), np.result_type(other, self.kernel))
+        for positions, reads, kernel in self._regions:
+            step = max(_GATHERED // max(len(x) * len(reads), 1), 256) // max(width, 1) + 1
+            for first in range(0, len(positions), step):
+                own = positions[first : first + step]
+                patches = x.take(reads[:, first : first + step], axis=1)
+                product = kernel @ patches.reshape(groups, kernel.shape[2], len(own) * width)
+                y[:, own] = product.reshape(len(y), len(own), width)
+        return y.reshape(self.shape[0], *other.shape[1:])
+
+    def __rmatmul__(self, other: Floats) -> Floats:
+        return (self.T @ other.T).T
+
+    @cached_property
+    def _regions(self) -> list[_Region]:
+        """Leaving out the taps that miss saves the padding's share of the work, and most of a strided transpose's."""
+        inside = self.reads >= 0
+        patterns = np.ascontiguousarray(np.packbits(inside, axis=0).T)
+        _, firsts, labels = np.unique(patterns.view(f"V{patterns.shape[1]}").ravel(), True, True)
+        regions = []
+        for label, first in enumerate(firsts):
+            positions, taps = np.flatnonzero(labels == label), np.flatnonzero(inside[:, first])
+            kernel = self.kernel.take(taps, axis=3).reshape(*self.kernel.shape[:2], self.kernel.shape[2] * len(taps))
+            regions.append(_Region(positions, self.reads[taps][:, positions], kernel))
+        return regions
