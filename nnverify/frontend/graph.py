@@ -1,6 +1,7 @@
 """Builds a `Network` from operations on shaped tensors."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -52,6 +53,9 @@ class Graph:
         self._constant_ranges: dict[int, Interval] = {}
         self.accumulations: dict[int, int] = {}
         """For an affine node, the longest matrix product whose result it holds, perhaps moved, scaled or added to."""
+        self.scope = ""
+        """The exported tensor that is being made."""
+        self._names: Counter[str] = Counter()
 
     def add(self, node: Node, shape: Sequence[int], dtype: np.dtype[Any]) -> Tensor:
         if all(source in self._constant_ranges for source in sources(node)):
@@ -69,6 +73,15 @@ class Graph:
             roundings += 1  # float32 execution would round the weights as well
         node = Affine(tuple(terms), finite(bias).astype(np.float64).ravel(), np.zeros(bias.size), roundings, divisor)
         return self.add(node, bias.shape, dtype)
+
+    def name(self) -> str:
+        """For a nonlinear node: that of the exported tensor, numbered if this is not its first."""
+        self._names[self.scope] += 1
+        return self.scope if self._names[self.scope] == 1 else f"{self.scope}#{self._names[self.scope]}"
+
+    def relu(self, tensor: Tensor) -> Tensor:
+        x = self.whole(tensor)
+        return self.add(Relu(x.node, x.index.size, self.name()), x.shape, x.dtype)
 
     def term(self, tensor: Tensor, shape: Sequence[int], factor: Factor | None = None) -> Term:
         """The tensor times the factor, elementwise, both broadcast to a shape."""

@@ -30,6 +30,7 @@ def read_model(path: str) -> Model:
             dimension.dim_param = "batch"
         content = model.SerializeToString()
     proto = model.graph
+    opset = next((entry.version for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS), 0)
     values: dict[str, Value] = {}
     place = ""
     try:
@@ -49,7 +50,7 @@ def read_model(path: str) -> Model:
             start += np.prod(shape, dtype=int)
         for node in _needed_nodes(proto):
             place = f"node '{node.name or node.output[0]}' ({node.op_type})"
-            values.update(_apply(graph, node, values))
+            values.update(_apply(graph, node, values, opset))
         place = "the outputs"
         results = [_look_up(values, port.name) for port in proto.output]
         outputs = [Port(port.name, y.shape, y.dtype.name) for port, y in zip(proto.output, results, strict=True)]
@@ -111,13 +112,14 @@ def _needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return [graph.node[index] for index in order]
 
 
-def _apply(graph: Graph, node: onnx.NodeProto, values: dict[str, Value]) -> dict[str, Value]:
+def _apply(graph: Graph, node: onnx.NodeProto, values: dict[str, Value], opset: int) -> dict[str, Value]:
     if node.domain not in _STANDARD_DOMAINS or node.op_type not in RULES:
         raise UnsupportedError(f"the operator {node.domain}{'.' * bool(node.domain)}{node.op_type} is not supported")
     slots = [_look_up(values, name) if name else None for name in node.input]
     attributes = {attribute.name: _attribute_value(attribute) for attribute in node.attribute}
     inputs = [value for value in slots if value is not None]
-    results = RULES[node.op_type](Call(graph, node.op_type, inputs, slots, attributes, list(node.output)))
+    graph.scope = node.output[0]
+    results = RULES[node.op_type](Call(graph, node.op_type, inputs, slots, attributes, list(node.output), opset))
     return dict(zip(node.output, results if isinstance(results, list) else [results], strict=False))
 
 

@@ -9,8 +9,8 @@ from nnverify.frontend.graph import Constant, Factor, Graph, Tensor, Unsupported
 from nnverify.frontend.operators.constants import FLOAT_TYPES
 from nnverify.frontend.operators.layout import moved
 from nnverify.frontend.operators.table import Call, rule
-from nnverify.ir.matrix import Matrix, Sparse, compact, row_lengths
-from nnverify.ir.network import Affine, Relu, Term
+from nnverify.ir.matrix import Matrix, Sparse, compact, row_lengths, selection
+from nnverify.ir.network import Affine, Term
 from nnverify.ir.rounding import TINY, UNIT, own_gamma
 
 _ON_INTEGERS = {
@@ -34,8 +34,7 @@ def _integer_result(call: Call) -> Constant | None:
 def relu(call: Call) -> Value:
     if not isinstance(call.inputs[0], Tensor):
         return np.asarray(np.maximum(call.inputs[0], 0))
-    x = call.graph.whole(call.inputs[0])
-    return call.graph.add(Relu(x.node, x.index.size, call.outputs[0]), x.shape, x.dtype)
+    return call.graph.relu(call.inputs[0])
 
 
 @rule("Neg")
@@ -64,9 +63,19 @@ def multiply(call: Call) -> Value:
 def divide(call: Call) -> Value:
     if (result := _integer_result(call)) is not None:
         return result
-    divisor = call.graph.factor(call.inputs[1])
+    return quotient(call.graph, *call.inputs)
+
+
+def quotient(graph: Graph, dividend: Value, by: Value) -> Tensor:
+    divisor = graph.factor(by)
     if divisor is None:
         raise UnsupportedError("division by a value that depends on the input is not supported")
+    # Two roundings, since a runtime may multiply by the reciprocal.
+    exact = divisor.value.astype(float) if divisor.error is None else None
+    return _scaled(graph, dividend, reciprocal(divisor), 2, exact)
+
+
+def reciprocal(divisor: Factor) -> Factor:
     value, spread = divisor.value.astype(float), 0.0 if divisor.error is None else divisor.error
     size = np.abs(value)
     if not np.all(size > spread + TINY):
@@ -74,9 +83,28 @@ def divide(call: Call) -> Value:
     # |1/(c ± e) − 1/c| ≤ e/(|c|(|c| − e)), and 1/c itself is rounded unless c is a power of two.
     rounding = np.where(np.frexp(size)[0] == 0.5, 0.0, 2 * UNIT / size + TINY)
     error = spread / size / (size - spread) * (1 + own_gamma(0)) + rounding
-    # Two roundings, since a runtime may multiply by the reciprocal.
-    reciprocal = Factor(1 / value, error if error.any() else None)
-    return _scaled(call.graph, call.inputs[0], reciprocal, 2, value if divisor.error is None else None)
+    return Factor(1 / value, error if error.any() else None)
+
+
+def greatest(graph: Graph, x: Tensor) -> Tensor:
+    """Along the last axis, where an index of -1 is a gap: a tournament of max(a, b) = a + relu(b − a)."""
+    table = x.index.reshape(-1, x.shape[-1])
+    if (table < 0).any():
+        table = np.take_along_axis(table, np.argsort(table < 0, axis=1, kind="stable"), axis=1)
+    if (table[:, 0] < 0).any():
+        raise UnsupportedError("it takes the greatest of no values")
+    node = x.node
+    while (table[:, 1:] >= 0).any():
+        table = np.pad(table, [(0, 0), (0, table.shape[1] % 2)], constant_values=-1)
+        present = table[:, ::2] >= 0
+        first, second = table[:, ::2][present], table[:, 1::2][present]
+        paired, width = np.flatnonzero(second >= 0), graph.nodes[node].size
+        pair = [Term(node, selection(second[paired], width)), Term(node, selection(first[paired], width) * -1.0)]
+        excess = graph.relu(graph.affine(pair, np.zeros(len(paired)), 0, x.dtype))
+        terms = [Term(node, selection(first, width)), Term(excess.node, selection(paired, len(first)).T)]
+        node = graph.affine(terms, np.zeros(len(first)), 0, x.dtype).node
+        table = np.where(present, present.cumsum().reshape(present.shape) - 1, -1)
+    return Tensor(node, table[:, 0].reshape(x.shape[:-1]), x.dtype)
 
 
 @rule("MatMul")

@@ -15,6 +15,7 @@ class Call(NamedTuple):
     slots: list[Value | None]  # by position; None where an optional one is omitted
     attributes: dict[str, Any]
     outputs: Sequence[str]
+    opset: int
 
     def constant(self, position: int) -> Constant | None:
         value = self.slots[position] if position < len(self.slots) else None
