@@ -1,14 +1,17 @@
-"""Intervals, and the range of an affine node over them: the meaning of the IR, rounding included."""
+"""Intervals, and the range of each node over them: the meaning of the IR, rounding included."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnverify.ir.functions import times, value_range
 from nnverify.ir.matrix import absolute, entrywise
-from nnverify.ir.network import Affine
-from nnverify.ir.rounding import TINY, Precision, own_gamma
+from nnverify.ir.network import Affine, Elementwise, Nonlinear, Product, Relu
+from nnverify.ir.rounding import TINY, Precision, above, below, own_gamma
 from nnverify.native.arrays import Floats
+from nnverify.native.either import select
+from nnverify.native.marks import compiled
 
 
 class Interval(NamedTuple):
@@ -34,6 +37,39 @@ class Interval(NamedTuple):
 
 Ranges = Sequence[Interval] | Mapping[int, Interval]
 """The range of each node, by its index."""
+
+
+def node_range(node: Affine | Nonlinear, ranges: Ranges, precision: Precision) -> Interval:
+    """Encloses the node's value.
+
+    A value that may be undefined, and so NaN when executed, has a range with neither end. Each node passes that on,
+    so that nothing is proved of what depends on it: not even that its sigmoid is at most 1.
+    """
+    if isinstance(node, Affine):
+        return affine_range(node, ranges, precision)
+    if isinstance(node, Relu):
+        source = ranges[node.source]
+        lower, upper = source.rectified()
+        is_endless = np.isinf(source.lower) & np.isinf(upper)
+        if is_endless.any() and np.isfinite(ranges[0]).all():  # an unbounded input is defined, with no ends
+            lower = np.where(is_endless, -np.inf, lower)
+        return Interval(lower, upper)
+    if isinstance(node, Elementwise):
+        return Interval(*value_range(node.function, node.exponent, *ranges[node.source]))
+    if isinstance(node, Product):
+        return Interval(*product_range(*ranges[node.left], *ranges[node.right]))
+    return Interval(np.full(node.size, -np.inf), np.full(node.size, np.inf))
+
+
+@compiled
+def product_range(left_lower: Any, left_upper: Any, right_lower: Any, right_upper: Any) -> tuple[Any, Any]:
+    a, b = times(left_lower, right_lower), times(left_lower, right_upper)
+    c, d = times(left_upper, right_lower), times(left_upper, right_upper)
+    least = np.fmax(below(np.minimum(np.minimum(a, b), np.minimum(c, d))), -np.inf)
+    most = np.fmin(above(np.maximum(np.maximum(a, b), np.maximum(c, d))), np.inf)
+    least = select((left_lower >= 0) & (right_lower >= 0), np.maximum(least, 0.0), least)
+    is_endless = (np.minimum(-left_lower, left_upper) == np.inf) | (np.minimum(-right_lower, right_upper) == np.inf)
+    return select(is_endless, -np.inf, least), select(is_endless, np.inf, most)
 
 
 def affine_range(node: Affine, ranges: Ranges, precision: Precision) -> Interval:

@@ -26,9 +26,9 @@ def compile_kernel(function: Callable[..., None]) -> bytes:
         del os.environ[name]
     os.environ["NUMBA_OPT"] = "0"
     import numba
-    from numba.extending import register_jitable
+    from numba.extending import overload, register_jitable
 
-    from nnverify.native import lanes_llvm
+    from nnverify.native import either, lanes_llvm
 
     def numba_type(kind: Any) -> Any:
         if kind in (int, float):
@@ -39,6 +39,8 @@ def compile_kernel(function: Callable[..., None]) -> bytes:
         return numba.types.Array(numba.from_dtype(np.dtype(layout.dtype)), layout.rank, "C")
 
     lanes_llvm.register()
+    for general, on_numbers in either.ON_NUMBERS.items():
+        overload(general, jit_options=_FREESTANDING, strict=False)(lambda *kinds, chosen=on_numbers: chosen)
     for marked in MARKED:
         register_jitable(**_FREESTANDING)(marked)
     arguments = numba.types.Tuple(list(map(numba_type, parameter_types(function))))
