@@ -1,18 +1,26 @@
-"""Random sampling, then projected sign-gradient steps from the best samples."""
+"""Projected sign-gradient steps from diverse starts, with each start aimed at a clause of its own.
+
+With few inputs, the starts are the best of many samples. With many, where samples are all alike, each start first
+runs towards a random direction of the outputs (Tashiro et al., NeurIPS 2020). The search adds the points at which
+its worst subproblems have their least bounds.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from nnverify.attack.execution import Execution
 from nnverify.ir.interval import Interval
-from nnverify.ir.network import Affine, Relu
-from nnverify.ir.query import Candidate, Query
-from nnverify.native.arrays import Floats
+from nnverify.ir.query import ALL, CLAUSE, Candidate, Query
+from nnverify.native.arrays import FlagTable, Floats, Indices, Vector
 
 _STEPS = 20
 _FIRST_STEP, _LAST_STEP = 0.15, 0.002  # as shares of the box's width
 _SAMPLES_PER_START = 24
-_MAX_ENTRIES = 2**21  # of all layers' values together
+_FEW_INPUTS = 64
+_LEAST_STARTS = 8  # with many inputs; fewer take no less time
+_MAX_HINTS = 8
+_MAX_ENTRIES = 2**22  # of all layers' values together
 _CALL_WORK = 5000  # of one node in one pass, whatever its size
 
 
@@ -20,35 +28,80 @@ class Attack:
     """A heuristic: it ignores rounding, and its candidates still have to be replayed."""
 
     def __init__(self, query: Query, seed: int) -> None:
-        self._nodes, self._conditions = query.network.nodes, query.conditions
-        self._random = np.random.default_rng(seed)
-        neurons = sum(node.size for node in self._nodes)
+        self._network, self._conditions = query.network, query.conditions
+        self._execution, self._random = Execution(query.network), np.random.default_rng(seed)
+        neurons = sum(node.size for node in query.network.nodes)
         self._point_work = query.network.pass_work + 4 * neurons
-        self._max_points = max(1, _MAX_ENTRIES // max(neurons, query.network.pass_work // 4))
-        self.work = 0
+        self._max_points = max(1, _MAX_ENTRIES // max(neurons, query.network.pass_work // 2))
+        self._hints: list[Candidate] = []
+        self._hunts = self.work = 0
+
+    def suggest(self, hints: Sequence[Candidate]) -> None:
+        self._hints = [*self._hints, *hints][-_MAX_HINTS:]
 
     def hunt(self, case: int, boxes: Sequence[Interval], budget: int) -> list[Candidate]:
         """Points with a margin of at most 0, in some boxes of one case."""
-        starts = np.clip(budget // (self._point_work * (_SAMPLES_PER_START + 2 * _STEPS)), 1, 256)
-        owners = np.arange(min(starts * _SAMPLES_PER_START, self._max_points)) % len(boxes)
-        lower, upper = (np.array(ends)[owners].T for ends in zip(*boxes, strict=True))
-        lower, upper = self._finite(lower, upper)
+        is_wide = len(boxes[0].lower) > _FEW_INPUTS
+        # Most hunts are short, and ever fewer are ever longer.
+        self._hunts += 1
+        steps = _STEPS * min(self._hunts & -self._hunts, 8) if is_wide else _STEPS
+        samples = 1 if is_wide else _SAMPLES_PER_START
+        starts = np.clip(budget // (self._point_work * (samples + 2 * steps)), _LEAST_STARTS if is_wide else 1, 256)
+        owners = np.arange(min(starts * samples, self._max_points)) % len(boxes)
+        lower, upper = self._finite(*(np.array(ends)[owners].T for ends in zip(*boxes, strict=True)))
         points = self._sample(lower, upper)
-        margins = self._evaluate(case, points)[0]
-        best = np.argsort(margins)[:starts]
-        points, lower, upper = points[:, best], lower[:, best], upper[:, best]
-        for step in np.geomspace(_FIRST_STEP, _LAST_STEP, _STEPS):
+        if is_wide:
+            points = self._diversified(points, lower, upper)
+        else:
+            best = np.argsort(self._evaluate(case, points)[0])[:starts]
+            points, lower, upper = points[:, best], lower[:, best], upper[:, best]
+        hints, self._hints = [point for own, point in self._hints if own == case], []
+        for column, hint in zip(range(points.shape[1] - 1, 0, -2), reversed(hints), strict=False):
+            points[:, column] = np.clip(hint, lower[:, column], upper[:, column])
+        return self._descend(case, points, Interval(lower, upper), steps, is_wide)
+
+    def _descend(self, case: int, points: Floats, box: Interval, steps: int, is_wide: bool) -> list[Candidate]:
+        count, forms = points.shape[1], self._conditions.forms[self._conditions.atoms_of(case)]
+        softness, momentum = 2.0 ** self._random.uniform(-5, -1, count), np.zeros_like(points)
+        inertia = self._random.choice([0.0, 0.5, 0.8], count) * is_wide
+        widths, aims = box.upper - box.lower, None
+        found: list[Candidate] = []
+        for step in np.geomspace(_FIRST_STEP * (1 + is_wide), _LAST_STEP * (1 + 4 * is_wide), steps):
             margins, atom_margins, values = self._evaluate(case, points)
             if (margins <= 0).any():
-                return [Candidate(case, points[:, np.nanargmin(margins)].copy())]
+                # A margin near 0 may not survive the replay, so one more step tries for a deeper point.
+                found.insert(0, Candidate(case, points[:, np.nanargmin(margins)].copy()))
+                if len(found) > is_wide:
+                    break
+            if aims is None and is_wide:
+                aims = self._aims(case, atom_margins)
             deciding = np.abs(atom_margins - margins).argmin(axis=0)
-            direction = np.sign(np.nan_to_num(self._gradient(case, deciding, values)))
-            points = np.clip(points - direction * (step * upper - step * lower), lower, upper)
-        return []
+            if aims is not None:
+                deciding = np.where(aims.any(axis=0), np.where(aims, atom_margins, -np.inf).argmax(axis=0), deciding)
+            of_outputs = np.zeros_like(values[-1])
+            of_outputs[forms[deciding], np.arange(count)] = 1.0
+            gradient = self._execution.gradient(values, of_outputs, softness).astype(float)
+            momentum = inertia * momentum + gradient / (np.abs(gradient).max(axis=0, initial=0) + 1e-300)
+            points = np.clip(points - np.sign(momentum) * (step * widths), *box)
+        return found
+
+    def _aims(self, case: int, atom_margins: Floats) -> FlagTable:
+        """For each start, the atoms of its clause, the nearest most often; none if it follows the whole formula."""
+        first, end = self._conditions.case_starts[case : case + 2]
+        kinds, aims = self._conditions.kinds[first:end], np.zeros(atom_margins.shape, bool)
+        if not (kinds == ALL).any():
+            starts: Indices = self._conditions.atom_starts[first : end + 1] - self._conditions.atom_starts[first]
+            clauses = np.flatnonzero(kinds == CLAUSE)
+            nearest = clauses[np.argsort(np.maximum.reduceat(atom_margins.mean(axis=1), starts[clauses]))]
+            for column in range(1, len(aims.T) - 1):
+                rank = column if self._hunts == 1 else int(len(nearest) * self._random.random() ** 2)
+                clause = nearest[rank % len(nearest)]
+                aims[starts[clause] : starts[clause + 1], column] = column % 4 != 3
+        return aims
 
     def _finite(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """An unbounded range is cut off at a random scale."""
-        if np.isfinite(lower).all() and np.isfinite(upper).all():
+        if np.isfinite(upper - lower).all():
             return lower, upper
         anchor = np.clip(0.0, lower, upper)
         reach = 2.0 ** self._random.normal(0, 12, lower.shape[1]) * np.maximum(1.0, np.abs(anchor))
@@ -61,29 +114,21 @@ class Attack:
         shares[:, 0] = 0.5
         return np.clip((1 - shares) * lower + shares * upper, lower, upper)
 
+    def _diversified(self, points: Floats, lower: Floats, upper: Floats) -> Floats:
+        directions = self._random.uniform(-1, 1, (self._network.nodes[-1].size, points.shape[1]))
+        directions[:, ::3] = 0.0
+        softness: Vector = np.full(points.shape[1], 0.25)
+        for _ in range(2 if self._hunts > 1 else 0):
+            gradient = self._execution.gradient(self._run(points), directions, softness)
+            points = np.clip(points + np.sign(gradient) * (upper - lower) / 2, lower, upper)
+        return points
+
+    def _run(self, points: Floats) -> list[Floats]:
+        self.work += 2 * (points.shape[1] * self._point_work + len(self._network.nodes) * _CALL_WORK)
+        return self._execution.values(points)
+
     def _evaluate(self, case: int, points: Floats) -> tuple[Floats, Floats, list[Floats]]:
         """For each column: its margin, those of the atoms, and the values of all nodes."""
-        values = [points]
-        for node in self._nodes[1:]:
-            if isinstance(node, Affine):
-                total = node.bias[:, None].repeat(points.shape[1], axis=1)
-                for term in node.terms:
-                    total += term.weights @ values[term.source]
-                values.append(total)
-            elif isinstance(node, Relu):
-                values.append(np.maximum(values[node.source], 0.0))
-        self.work += 2 * (points.shape[1] * self._point_work + len(values) * _CALL_WORK)
+        values = self._run(points)
         atom_margins = self._conditions.atom_margins(case, values[-1])
         return self._conditions.margin(case, atom_margins), atom_margins, values
-
-    def _gradient(self, case: int, atoms: np.ndarray, values: list[Floats]) -> Floats:
-        """Of one atom for each column."""
-        gradients = [np.zeros_like(value) for value in values]
-        gradients[-1][self._conditions.forms[self._conditions.atoms_of(case)][atoms], np.arange(len(atoms))] = 1.0
-        for node, gradient, value in zip(self._nodes[::-1], gradients[::-1], values[::-1], strict=True):
-            if isinstance(node, Affine):
-                for term in node.terms:
-                    gradients[term.source] += term.weights.T @ gradient
-            elif isinstance(node, Relu):
-                gradients[node.source] += gradient * (value > 0)
-        return gradients[0]

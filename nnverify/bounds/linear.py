@@ -3,34 +3,46 @@
 Reference: Zhang et al., NeurIPS 2018 (CROWN); Wong and Kolter, ICML 2018, for parallel lines.
 """
 
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from nnverify.bounds.interval import interval_ranges
-from nnverify.bounds.relaxation import pass_gamma, relax_relu, row_slack
-from nnverify.ir.interval import Interval, affine_range
-from nnverify.ir.matrix import Sparse, absolute, dense, entry_count, selection
-from nnverify.ir.network import Affine, Network, Relu
+from nnverify.bounds.layout import Layout
+from nnverify.bounds.relaxation import Relaxation, pass_gamma, relax, row_slack
+from nnverify.bounds.zonotope import zonotope_ranges
+from nnverify.ir.block import Block
+from nnverify.ir.interval import Interval, node_range
+from nnverify.ir.matrix import absolute
+from nnverify.ir.network import Affine, Network, Relu, sources
 from nnverify.ir.query import Query
 from nnverify.ir.rounding import REAL, TINY, below
-from nnverify.native.arrays import Floats, Indices, Vector
+from nnverify.native.arrays import Flags, Floats, Indices, Vector
 
-_BLOCK_ENTRIES = 2**21  # of the multipliers in flight
+_FEW_NEURONS = 2000  # so many backward passes cost too little to be worth a forward one
 
 Method = Literal["interval", "parallel", "linear"]
 """No backward pass; one with each lower line parallel to the upper; or one with the lower line of least area."""
 
-Lines = tuple[Vector, Vector, Vector]
-"""The lower slope, the upper slope and the upper intercept of each neuron of a node."""
-
 
 def linear_ranges(
-    network: Network, box: Interval, method: Method = "linear", known: Mapping[int, Interval] | None = None
+    network: Network,
+    box: Interval,
+    method: Method = "linear",
+    known: Mapping[int, Interval] | None = None,
+    threads: int = 1,
+    is_enough: Callable[[Interval], bool] = lambda outputs: False,
 ) -> list[Interval]:
     """The range of each node of a fused network. `known` has ranges found before, by node."""
-    return Propagation(network, box, method, known or {}).ranges
+    known, layout = known or {}, Layout(network, threads)
+    deeper = [node.size for node in network.nodes if isinstance(node, Relu)][1:]
+    if method != "interval" and len(known) < len(network.nodes) and sum(deeper) > 2 * len(box.lower) + _FEW_NEURONS:
+        known = dict(enumerate(zonotope_ranges(network, box, known, layout)))
+        quick = Propagation(network, box, method, known, layout, outputs_only=True).ranges
+        if is_enough(quick[-1]):
+            return quick
+    return Propagation(network, box, method, known, layout).ranges
 
 
 def relu_inputs(network: Network, ranges: list[Interval]) -> dict[str, Interval]:
@@ -45,62 +57,74 @@ def exported_ranges(query: Query, fused_ranges: list[Interval]) -> list[Interval
     return ranges
 
 
-class Pass(NamedTuple):
-    """The result of a backward pass: (each row) ≥ multipliers[0]·x + constant − paid."""
+def is_unstable(z: Interval) -> Flags:
+    return (z.lower < 0) & (z.upper > 0)
 
-    multipliers: dict[int, Floats]  # of the input, and of each ReLU node on the way if they were kept
+
+class Pass(NamedTuple):
+    """The result of a backward pass: (what it began with) ≥ multipliers[0]·x + constant − paid."""
+
+    multipliers: dict[int, Block]  # of the input, and of each nonlinear node on the way if they were kept
     constant: Vector
     paid: Vector
 
 
 class Propagation:
-    """Only the rows that intervals leave unstable get a backward pass."""
+    """Of a ReLU's input, only the rows that cheaper bounds leave unstable get a backward pass."""
 
-    def __init__(self, network: Network, box: Interval, method: Method, known: Mapping[int, Interval]) -> None:
-        self._nodes = network.nodes
+    def __init__(
+        self,
+        network: Network,
+        box: Interval,
+        method: Method,
+        known: Mapping[int, Interval],
+        layout: Layout,
+        outputs_only: bool = False,
+    ) -> None:
+        self._nodes, self._layout = network.nodes, layout
         self._gamma = pass_gamma(sum(node.size for node in self._nodes))
         self._slack: dict[int, Vector] = {}
-        self._lines: dict[int, Lines] = {}
+        self._relaxations: dict[int, Relaxation] = {}
         self._largest = box.magnitude.max(initial=1.0)  # what an underflow in a multiplier can be scaled by
-        self._row_cost = max(
-            [node.size for node in self._nodes] + [entry_count(m) for m in network.matrices if isinstance(m, Sparse)]
-        )
         self.ranges = [box]
-        for index, node in enumerate(self._nodes):
-            if isinstance(node, Affine):
+        for index, node in network.steps:
+            if not isinstance(node, Affine) and method != "interval":
+                for source in () if outputs_only else sources(node):
+                    self._tighten(source, is_unstable(self.ranges[source]) | (not isinstance(node, Relu)))
+                lower, upper = relax(node, self.ranges, self._gamma)
+                is_parallel = method == "parallel" and isinstance(node, Relu)
+                self._relaxations[index] = Relaxation(
+                    lower._replace(slopes=upper.slopes) if is_parallel else lower, upper
+                )
+            elif isinstance(node, Affine):
                 self._slack[index] = self._node_slack(node)
-                interval = affine_range(node, self.ranges, REAL)
-                interval &= known.get(index, interval)
-                self.ranges.append(interval if method == "interval" else self._tightened(index, interval))
-            elif isinstance(node, Relu):
-                lower_slope, slope, intercept = relax_relu(*self.ranges[node.source], self._gamma)
-                self._lines[index] = slope if method == "parallel" else lower_slope, slope, intercept
-                self.ranges.append(self.ranges[node.source].rectified())
+            interval = node_range(node, self.ranges, REAL)
+            self.ranges.append(interval & known.get(index, interval))
+        if method != "interval":
+            self._tighten(len(self._nodes) - 1, np.ones(self._nodes[-1].size, bool))
 
-    def blocks(self, rows: Indices) -> list[Indices]:
-        """Few enough rows at a time to keep a pass's memory small."""
-        return np.array_split(rows, max(1, min(len(rows), 2 * len(rows) * self._row_cost // _BLOCK_ENTRIES)))
+    def descend(self, top: int, start: Block, relaxations: Mapping[int, Relaxation], keep: bool = False) -> Pass:
+        """From weighted sums of the rows of the affine node `top`."""
+        pending, count = {top: start}, start.values.shape[1]
+        constant, paid = np.zeros(count), np.full(count, TINY * self._largest)
 
-    def descend(self, top: int, rows: Indices, signs: Vector, lines: Mapping[int, Lines], keep: bool = False) -> Pass:
-        """From sign·row, for rows of the affine node `top`."""
-        pending: dict[int, Any] = {top: selection(rows, self._nodes[top].size, signs)}
-        constant, paid = np.zeros(len(rows)), np.full(len(rows), TINY * self._largest)
-
-        def hand_down(source: int, multipliers: Floats) -> None:
-            pending[source] = pending[source] + multipliers if source in pending else multipliers
+        def hand_down(source: int, multipliers: Block) -> None:
+            if len(multipliers.support):
+                pending[source] = multipliers.plus(pending.get(source))
 
         for index in range(top, 0, -1):
             node = self._nodes[index]
-            multipliers = pending.get(index) if keep and isinstance(node, Relu) else pending.pop(index, None)
-            if isinstance(node, Affine) and multipliers is not None:
-                constant += multipliers @ node.bias
-                paid += absolute(multipliers) @ self._slack[index]
+            block = pending.get(index) if keep and not isinstance(node, Affine) else pending.pop(index, None)
+            if block is not None and isinstance(node, Affine):
+                constant += block.dot(node.bias)
+                paid += self._slack[index][block.support] @ np.abs(block.values)
                 for term in node.terms:
-                    hand_down(term.source, dense(multipliers @ term.weights))
-            elif isinstance(node, Relu) and multipliers is not None:
-                lower_slope, upper_slope, intercept = lines[index]
-                constant += np.minimum(multipliers, 0.0) @ intercept
-                hand_down(node.source, multipliers * np.where(multipliers > 0, lower_slope, upper_slope))
+                    hand_down(term.source, block.mapped(term.weights.T))
+            elif block is not None:
+                lower, upper = relaxations[index]
+                constant += _offsets(block, lower.offset, np.maximum) + _offsets(block, upper.offset, np.minimum)
+                for source, *slopes in zip(sources(node), lower.slopes, upper.slopes, strict=False):
+                    hand_down(source, _sloped(block, *slopes))
         return Pass(pending, constant, paid)
 
     def _node_slack(self, node: Affine) -> Vector:
@@ -112,17 +136,35 @@ class Propagation:
         self._largest = np.max(size + error, initial=self._largest)
         return row_slack(error, size, self._gamma)
 
-    def _tightened(self, index: int, interval: Interval) -> Interval:
-        is_output = index == len(self._nodes) - 1
-        rows = np.flatnonzero((interval.lower < 0) & (interval.upper > 0) | is_output)
-        if index == 1 or not len(rows):
-            return interval  # intervals are exact on the first layer
-        lower, upper = np.full((2, len(interval.lower)), np.nan)
-        for block in self.blocks(rows):
-            signs = np.repeat([1.0, -1.0], len(block))
-            multipliers, constant, paid = self.descend(index, np.tile(block, 2), signs, self._lines)
-            least, box = constant - paid, self.ranges[0]
-            if 0 in multipliers:
-                least += np.maximum(multipliers[0], 0.0) @ box.lower + np.minimum(multipliers[0], 0.0) @ box.upper
-            lower[block], upper[block] = np.split(signs * below(least), 2)  # below turns an overflow into NaN
-        return interval & Interval(lower, upper)
+    def _tighten(self, index: int, wanted: Flags) -> None:
+        if set(sources(self._nodes[index])) <= {0}:
+            return  # intervals are exact on the first layer
+        box, ends = self.ranges[0], np.full((2, len(wanted)), np.nan)
+
+        def bound(rows: Indices) -> None:
+            signs = np.repeat([1.0, -1.0], len(rows))
+            multipliers, constant, paid = self.descend(index, Block.units(np.tile(rows, 2), signs), self._relaxations)
+            least = constant - paid
+            if block := multipliers.get(0):
+                least += _offsets(block, box.lower, np.maximum) + _offsets(block, box.upper, np.minimum)
+            ends[:, rows] = np.split(signs * below(least), 2)  # below turns an overflow into NaN
+
+        rows = np.flatnonzero(wanted & self._layout.needed[index])
+        self._layout.each(bound, self._layout.groups(index, rows, self._layout.width // 2))
+        self.ranges[index] &= Interval(*ends)
+
+
+def _offsets(block: Block, offsets: Vector, part: Callable[[Floats, float], Floats]) -> Vector:
+    """The positive or the negative part of the multipliers, times the offsets."""
+    support, values = block.within(offsets != 0)
+    return offsets[support] @ part(values, 0.0)
+
+
+def _sloped(block: Block, lower_slope: Vector, upper_slope: Vector) -> Block:
+    """A positive multiplier takes the lower slope, and a negative one the upper."""
+    support, values = block.within((lower_slope != 0) | (upper_slope != 0))
+    low, high = lower_slope[support, None], upper_slope[support, None]
+    sloped, differing = values * high, np.flatnonzero(low != high)
+    own = values[differing]
+    sloped[differing] = np.maximum(own, 0.0) * low[differing] + np.minimum(own, 0.0) * high[differing]
+    return Block(support, sloped)

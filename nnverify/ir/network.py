@@ -7,10 +7,12 @@ node after it.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnverify.ir.convolution import Convolution
 from nnverify.ir.functions import Function
 from nnverify.ir.matrix import Matrix, Sparse, entry_count, magnitude, sparse
 from nnverify.ir.rounding import Precision, own_gamma
@@ -153,14 +155,23 @@ class Network:
         return Network(tuple(rewired(nodes[old], renumbered) for old in renumbered))
 
     @property
+    def steps(self) -> list[tuple[int, Affine | Nonlinear]]:
+        """The nodes after the input, with their indices."""
+        return [(index, node) for index, node in enumerate(self.nodes) if not isinstance(node, Input)]
+
+    @property
     def matrices(self) -> list[Matrix]:
         return [term.weights for node in self.nodes if isinstance(node, Affine) for term in node.terms]
+
+    @cached_property
+    def convolves(self) -> bool:
+        return any(isinstance(matrix, Convolution) for matrix in self.matrices)
 
     @property
     def is_piecewise_linear(self) -> bool:
         return all(isinstance(node, Input | Affine | Relu) for node in self.nodes)
 
-    @property
+    @cached_property
     def pass_work(self) -> int:
         """Roughly the nanoseconds that NumPy takes for each vector of a batch sent through the network."""
         return sum(4 * entry_count(m) if isinstance(m, Sparse) else entry_count(m) // 16 for m in self.matrices)

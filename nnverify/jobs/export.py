@@ -1,6 +1,7 @@
 """A query, written for other solvers. It runs inside a worker."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def _program(problem: Problem, kind: str, options: Options) -> Iterator[str]:
     if not reduced.is_finite:
         raise InputError(problem.property.path, f"{kind} needs finite bounds on every input; smtlib does not")
     # A solver's tolerances are far above the slack, which would only turn equations into ranges.
-    program, names = well_scaled(*whole_program(query, reduced._replace(slack=0 * reduced.slack)))
+    program, names = well_scaled(*whole_program(query, replace(reduced, slack=0 * reduced.slack)))
     return (lp_lines if kind == "lp" else mps_lines)(program, names)
 
 
