@@ -14,7 +14,7 @@ from nnverify.bounds.backward import Backward
 from nnverify.bounds.linear import linear_ranges
 from nnverify.bounds.relaxation import pass_gamma, relax_relu
 from nnverify.bounds.shrink import Systems, shrink, system_at
-from nnverify.bounds.system import find_repeats, system_of
+from nnverify.bounds.system import Numbering, find_repeats, system_of
 from nnverify.bounds.tighten import BACKWARD, INTERVALS, tighten
 from nnverify.engines.input_bab import InputBab
 from nnverify.ir.matrix import dense, sparse
@@ -53,7 +53,7 @@ def numpy_bounds(query):
 
 def kernel_bounds(query):
     """Interpreted. Returns the stack of systems, the pass's state, and the bounds."""
-    whole, errors = system_of(query.network, 2)
+    whole, errors = system_of(Numbering(query.network), 2)
     stack, state = Systems.allocate(whole), Backward.allocate(whole, 2)
     lower, upper = np.full(whole.size, -np.inf), np.full(whole.size, np.inf)
     lower[: whole.inputs], upper[: whole.inputs] = query.box(0)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.bounds.planes import Bundle
-from nnverify.bounds.system import System
+from nnverify.bounds.system import FACTOR, System
 from nnverify.native import lanes
 from nnverify.native.arrays import Indices, Table, Vector
 from nnverify.native.lanes import Lanes
@@ -25,7 +25,11 @@ class Backward(NamedTuple):
 
     lower_slope: Vector  # the relaxation of each neuron
     upper_slope: Vector
-    intercept: Vector
+    lower_offset: Vector
+    upper_offset: Vector
+    gap: Vector  # about how far its lines are from it
+    least: Vector  # the range of each variable's h
+    most: Vector
     multipliers: Table  # of each variable's h
     totals: Table
     visited: Indices  # the neurons with a nonzero multiplier, last first
@@ -43,7 +47,11 @@ class Backward(NamedTuple):
         return Backward(
             lower_slope=np.zeros(size),
             upper_slope=np.zeros(size),
-            intercept=np.zeros(size),
+            lower_offset=np.zeros(size),
+            upper_offset=np.zeros(size),
+            gap=np.zeros(size),
+            least=np.zeros(size),
+            most=np.zeros(size),
             multipliers=lanes.allocate(size),
             totals=lanes.allocate(3),
             visited=np.zeros(size, np.int64),
@@ -84,6 +92,8 @@ def descend(system: System, state: Backward, end: int) -> None:
         if waiting >= 0 and not system.repeats[neuron + 1]:
             _hand_down(system, state, waiting, waiting_weight)
             waiting = -1
+        if system.kind[neuron] == FACTOR:
+            lanes.store(state.multipliers, neuron, lanes.load(state.multipliers, neuron + 1))
         multiplier = lanes.load(state.multipliers, neuron)
         if lanes.is_zero(multiplier):
             continue
@@ -92,8 +102,8 @@ def descend(system: System, state: Backward, end: int) -> None:
         positive = lanes.positive_part(multiplier)
         negative = multiplier - positive
         weight = positive * state.lower_slope[neuron] + negative * state.upper_slope[neuron]
-        constant = lanes.load(state.totals, CONSTANT)
-        lanes.store(state.totals, CONSTANT, constant + negative * state.intercept[neuron])
+        offset = positive * state.lower_offset[neuron] + negative * state.upper_offset[neuron]
+        lanes.store(state.totals, CONSTANT, lanes.load(state.totals, CONSTANT) + offset)
         if lanes.is_zero(weight):
             continue
         _charge(system, state, neuron, weight)

@@ -3,9 +3,9 @@
 import math
 
 from nnverify.bounds.backward import CONSTANT, PAID, WORK, Backward, add_row, begin, descend, read_plane
+from nnverify.bounds.neurons import is_unstable, relax
 from nnverify.bounds.planes import best_combination, clip
-from nnverify.bounds.system import System, evaluate
-from nnverify.bounds.tighten import is_unstable, relax
+from nnverify.bounds.system import RELU, System, evaluate
 from nnverify.native import lanes
 from nnverify.native.arrays import Indices, Vector
 from nnverify.native.marks import compiled
@@ -29,11 +29,12 @@ def bound_clause(
     """A lower bound on the clause's margin. Unless that is above 0, also a box that holds all its solutions.
 
     Every solution has Σ γ·(form − limit) ≤ 0 for all weights γ ≥ 0, so a plane below any such sum cuts. It leaves
-    the weakest point in `state.bundle`, and the multipliers of the best sum in lane 0.
+    the weakest point in `state.bundle`, and the multipliers of the best sum in lane 0. `tighten` comes first.
     """
     atoms, bundle = len(forms), state.bundle
     for neuron in range(system.inputs, system.first_form):
-        relax(state, lower, upper, neuron, system.gamma)
+        if system.kind[neuron] == RELU:  # the clause before has aimed its slope
+            relax(system, state, lower, upper, neuron)
     count = atom_planes(system, state, forms, limits, bundle.cuts[0])
     margin = best_combination(bundle, count, lower, upper)
     for stage in range(_MIX if atoms > 1 else _AIM, _AIM + 1):
@@ -65,8 +66,8 @@ def atom_planes(system: System, state: Backward, forms: Indices, limits: Vector,
 
 @compiled
 def relaxation_loss(state: Backward, neuron: int) -> float:
-    """After `bound_clause`: the most that the neuron's relaxation costs the bound, |λ|·t."""
-    return abs(state.multipliers[neuron, 0]) * state.intercept[neuron]
+    """After `bound_clause`: the most that the neuron's relaxation costs the bound, |λ|·gap."""
+    return abs(state.multipliers[neuron, 0]) * state.gap[neuron]
 
 
 @compiled
@@ -101,10 +102,10 @@ def _mix_around_weights(state: Backward, atoms: int) -> None:
 
 @compiled
 def _aim_slopes(system: System, state: Backward, lower: Vector, upper: Vector) -> None:
-    """Give each unstable neuron the lower line that is exact at the weakest point."""
+    """Give each unstable ReLU the lower line that is exact at the weakest point."""
     for i in range(system.inputs):
         lanes.store(state.values, i, lanes.filled(state.bundle.point[i]))
-    state.counts[WORK] += evaluate(system, upper, state.values)
+    state.counts[WORK] += evaluate(system, upper, state.values, 1)
     for neuron in range(system.inputs, system.first_form):
-        if is_unstable(lower, upper, neuron):
+        if system.kind[neuron] == RELU and is_unstable(system, lower, upper, neuron):
             state.lower_slope[neuron] = 1.0 if state.values[neuron, 0] > 0 else 0.0

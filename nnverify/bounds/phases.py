@@ -12,10 +12,11 @@ import numpy as np
 
 from nnverify.bounds.backward import Backward, add_row, begin, descend, read_plane
 from nnverify.bounds.clause import atom_planes, bound_clause, relaxation_loss
+from nnverify.bounds.neurons import is_unstable, relax
 from nnverify.bounds.planes import best_combination, clip, constrained_minimum
 from nnverify.bounds.reduced import Reduced
 from nnverify.bounds.system import RowErrors, System, assemble, find_repeats
-from nnverify.bounds.tighten import BACKWARD, INTERVALS, MAX_LP_INPUTS, is_unstable, narrow, relax, tighten
+from nnverify.bounds.tighten import BACKWARD, INTERVALS, MAX_LP_INPUTS, narrow, tighten
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import sparse
 from nnverify.ir.query import Clause
@@ -67,7 +68,7 @@ class PhaseBounds:
         """
         space = self._space
         first = self._layers if space.system.inputs <= MAX_LP_INPUTS else -space.losses[self._neurons]
-        return np.lexsort((-space.state.intercept[self._neurons], first))
+        return np.lexsort((-space.state.gap[self._neurons], first))
 
     def choose(self, is_open: Flags) -> int:
         order = self.priorities()
@@ -104,7 +105,7 @@ def propagate_phases(space: _Space, methods: int) -> None:
         for atom in range(len(space.forms)):
             space.margin[0] = max(space.margin[0], lower[system.first_form + space.forms[atom]] - space.limits[atom])
     for neuron in range(system.inputs, system.first_form):
-        space.losses[neuron] = relaxation_loss(state, neuron) if is_unstable(lower, upper, neuron) else 0.0
+        space.losses[neuron] = relaxation_loss(state, neuron) if is_unstable(system, lower, upper, neuron) else 0.0
 
 
 @compiled
@@ -112,7 +113,7 @@ def _cut(space: _Space) -> bool:
     """Collect the cuts, and shrink the box to them. False if no point meets them all."""
     system, state, bundle, lower, upper = space.system, space.state, space.state.bundle, space.lower, space.upper
     for neuron in range(system.inputs, system.first_form):
-        relax(state, lower, upper, neuron, system.gamma)
+        relax(system, state, lower, upper, neuron)
     count = atom_planes(system, state, space.forms, space.limits, _phase_planes(space))
     bundle.cuts[0] = 0
     if best_combination(bundle, count, lower, upper) > 0:

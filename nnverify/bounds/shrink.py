@@ -1,12 +1,13 @@
-"""Shrinks a `System` to the neurons that are still unstable: dead ones go, and active ones are substituted."""
+"""Shrinks a `System` to the neurons that are still unstable: dead ones go, and linear ones are substituted."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from nnverify.bounds.backward import CONSTANT, PAID, VISITS, WORK, Backward, add_row, begin, descend
+from nnverify.bounds.neurons import is_unstable, linearise, set_lines
 from nnverify.bounds.relaxation import row_slack
-from nnverify.bounds.system import UNUSED, System, find_repeats
+from nnverify.bounds.system import FACTOR, PRODUCT, RELU, UNUSED, System, find_repeats
 from nnverify.bounds.tighten import extent
 from nnverify.native import lanes
 from nnverify.native.arrays import Columns, ColumnTable, Flags, FlagTable, IndexTable, Indices, Table, Vector
@@ -30,6 +31,8 @@ class Systems(NamedTuple):
     bias: Table
     slack: Table
     layer: IndexTable
+    kind: IndexTable
+    exponent: Vector
     repeats: FlagTable
     origin: IndexTable
     kept: Indices  # after a shrink, the old number of each new variable
@@ -50,6 +53,8 @@ class Systems(NamedTuple):
             bias=np.zeros(shape),
             slack=np.zeros(shape),
             layer=np.zeros(shape, np.int64),
+            kind=np.zeros(shape, np.int64),
+            exponent=whole.exponent,
             repeats=np.zeros(shape, bool),
             origin=np.zeros(shape, np.int64),
             kept=np.zeros(whole.size, np.int64),
@@ -57,7 +62,7 @@ class Systems(NamedTuple):
         )
         stack.columns[:entries], stack.weights[:entries] = whole.columns, whole.weights
         stack.starts[0], stack.bias[0], stack.layer[0] = whole.starts, whole.bias, whole.layer
-        stack.origin[0] = whole.origin
+        stack.kind[0], stack.origin[0] = whole.kind, whole.origin
         return stack
 
 
@@ -75,6 +80,8 @@ def system_at(stack: Systems, level: int) -> System:
         stack.bias[level],
         stack.slack[level],
         stack.layer[level],
+        stack.kind[level],
+        stack.exponent,
         stack.repeats[level],
         stack.origin[level],
     )
@@ -84,7 +91,7 @@ def system_at(stack: Systems, level: int) -> System:
 def shrink(stack: Systems, level: int, state: Backward, lower: Vector, upper: Vector, open_forms: Flags) -> bool:
     """Build the next level, valid wherever the bounds hold. False if there is no room for it.
 
-    It overwrites the relaxations in `state`.
+    It follows `tighten`, and overwrites the relaxations in `state`.
     """
     if level + 1 == LEVELS:
         return False
@@ -103,7 +110,7 @@ def shrink(stack: Systems, level: int, state: Backward, lower: Vector, upper: Ve
 @compiled
 def _is_gone(system: System, upper: Vector, variable: int) -> bool:
     is_neuron = system.inputs <= variable < system.first_form
-    return is_neuron and (upper[variable] <= 0 or system.layer[variable] == UNUSED)
+    return is_neuron and ((system.kind[variable] == RELU and upper[variable] <= 0) or system.layer[variable] == UNUSED)
 
 
 @compiled
@@ -120,19 +127,27 @@ def _build(
     old, size = system_at(stack, level), 0
     for variable in range(old.size):
         is_gone = _is_gone(old, upper, variable)
-        is_merged = substitute and not is_gone and old.inputs <= variable < old.first_form and lower[variable] >= 0
+        is_live = not is_gone and old.inputs <= variable < old.first_form
+        is_merged = substitute and is_live and not is_unstable(old, lower, upper, variable)
         stack.renumbered[variable] = -1 if is_gone or is_merged else size
         if stack.renumbered[variable] >= 0:
             stack.kept[size] = variable
             size += 1
         # A pass with these lines goes through the merged neurons and stops at the others.
-        slope = 1.0 if is_merged else 0.0
-        state.lower_slope[variable], state.upper_slope[variable], state.intercept[variable] = (slope, slope, 0.0)
+        set_lines(state, variable, 0.0, 0.0, 0.0, 0.0)
+        state.gap[variable] = 0.0
+        if is_merged:
+            linearise(old, state, lower, upper, variable)
     stack.sizes[level + 1] = size
     new, first_entry = system_at(stack, level + 1), int(old.starts[old.size])
     limit = min(first_entry + most_entries, len(stack.weights))
     for variable in range(size):
-        new.origin[variable], new.layer[variable] = (old.origin[stack.kept[variable]], old.layer[stack.kept[variable]])
+        kept = stack.kept[variable]
+        new.origin[variable], new.layer[variable], new.kind[variable] = (
+            old.origin[kept],
+            old.layer[kept],
+            old.kind[kept],
+        )
     for variable in range(new.inputs + 1):
         new.starts[variable] = first_entry
     for first in range(new.inputs, size, lanes.WIDTH):
@@ -144,7 +159,7 @@ def _build(
                 add_row(old, state, row, lanes.only(lane, 1.0))
         descend(old, state, min(stack.kept[first + count - 1], old.first_form))
         for lane in range(count):
-            if not _write_row(old, new, stack.renumbered, state, lower, upper, lane, first + lane, limit):
+            if not _write_row(old, new, stack.renumbered, state, lane, first + lane, limit):
                 return False
     find_repeats(new)
     _mark_unused(new, stack.renumbered)
@@ -152,30 +167,27 @@ def _build(
 
 
 @compiled
-def _write_row(
-    old: System,
-    new: System,
-    renumbered: Indices,
-    state: Backward,
-    lower: Vector,
-    upper: Vector,
-    lane: int,
-    row: int,
-    limit: int,
-) -> bool:
-    entry, size = int(new.starts[row]), abs(state.totals[CONSTANT, lane])
+def _write_row(old: System, new: System, renumbered: Indices, state: Backward, lane: int, row: int, limit: int) -> bool:
+    entry, bias, error = int(new.starts[row]), state.totals[CONSTANT, lane], state.totals[PAID, lane]
+    size = abs(bias)
     for position in range(old.inputs + state.counts[VISITS]):
         source = position if position < old.inputs else state.visited[position - old.inputs]
         weight = state.multipliers[source, lane]
-        if weight != 0 and renumbered[source] >= 0:
-            if entry == limit:
-                return False
+        if weight == 0 or old.kind[source] == FACTOR:
+            continue
+        if renumbered[source] < 0:
+            error += abs(weight) * state.gap[source]
+            continue
+        size += abs(weight) * extent(state, source)
+        if source < old.inputs and state.least[source] == state.most[source]:
+            bias += weight * state.least[source]
+        elif entry == limit:
+            return False
+        else:
             new.columns[entry], new.weights[entry] = renumbered[source], weight
-            size += abs(weight) * extent(old, lower, upper, source)
             entry += 1
     state.counts[WORK] += 2 * state.counts[VISITS]
-    new.starts[row + 1], new.bias[row] = entry, state.totals[CONSTANT, lane]
-    new.slack[row] = row_slack(state.totals[PAID, lane], size, new.gamma)
+    new.starts[row + 1], new.bias[row], new.slack[row] = entry, bias, row_slack(error, size, new.gamma)
     return True
 
 
@@ -186,6 +198,8 @@ def _mark_unused(system: System, is_read: Indices) -> None:
         is_read[variable] = variable >= system.first_form
     for row in range(system.size - 1, system.inputs - 1, -1):
         if is_read[row]:
+            if system.kind[row] == PRODUCT:
+                is_read[row - 1] = 1
             for entry in range(system.starts[row], system.starts[row + 1]):
                 is_read[system.columns[entry]] = 1
         else:

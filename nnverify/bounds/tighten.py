@@ -3,13 +3,15 @@
 import math
 
 from nnverify.bounds.backward import MINIMUM, WORK, Backward, add_row, begin, descend, minimise, read_plane
+from nnverify.bounds.neurons import is_unstable, relax
 from nnverify.bounds.planes import constrained_minimum
-from nnverify.bounds.relaxation import relax_relu, row_slack
-from nnverify.bounds.system import UNUSED, RowErrors, System
+from nnverify.bounds.relaxation import row_slack
+from nnverify.bounds.system import FACTOR, PRODUCT, RELU, UNUSED, RowErrors, System
 from nnverify.ir.rounding import TINY
 from nnverify.native import lanes
 from nnverify.native.arrays import Vector
 from nnverify.native.marks import compiled
+from nnverify.native.rows import copy
 
 BATCH = lanes.WIDTH // 2  # neurons in one pass: a lane for each end
 MAX_LP_INPUTS = 48  # above it, an LP over the cuts for each bound costs more than it gains
@@ -19,14 +21,9 @@ INTERVALS, BACKWARD = 1, 2
 
 
 @compiled
-def is_unstable(lower: Vector, upper: Vector, neuron: int) -> bool:
-    return lower[neuron] < 0 < upper[neuron]
-
-
-@compiled
-def extent(system: System, lower: Vector, upper: Vector, variable: int) -> float:
+def extent(state: Backward, variable: int) -> float:
     """A bound on |h|."""
-    return max(upper[variable], -lower[variable] if variable < system.inputs else 0.0)
+    return max(state.most[variable], -state.least[variable])
 
 
 @compiled
@@ -36,24 +33,28 @@ def tighten(system: System, errors: RowErrors, methods: int, state: Backward, lo
     The bounds start with the box, and must hold on entry. If `state` has cuts, they come out valid only for the
     points that meet those.
     """
+    copy(lower, state.least, system.inputs)
+    copy(upper, state.most, system.inputs)
     if methods & INTERVALS:
         state.underflow[0] = TINY
         for variable in range(system.inputs):
-            state.underflow[0] += TINY * extent(system, lower, upper, variable)
+            state.underflow[0] += TINY * extent(state, variable)
     count = 0
     for row in range(system.inputs, system.size):
         layer = system.layer[row]
         if count == BATCH or (count > 0 and layer != system.layer[state.batch[0]] and layer != UNUSED):
             _bound_batch(system, state, lower, upper, count)
             count = 0
-        if methods & INTERVALS:
-            _bound_by_intervals(system, errors, state, lower, upper, row)
+        kind = system.kind[row]
+        if methods & INTERVALS and kind != PRODUCT:
+            for operand in range(row, row + 1 + (kind == FACTOR)):
+                _bound_by_intervals(system, errors, state, lower, upper, operand)
         if row < system.first_form and layer != UNUSED:
-            if methods & BACKWARD and is_unstable(lower, upper, row):
+            if methods & BACKWARD and is_unstable(system, lower, upper, row):
                 state.batch[count] = row
                 count += 1
             else:
-                relax(state, lower, upper, row, system.gamma)
+                relax(system, state, lower, upper, row)
 
 
 @compiled
@@ -65,8 +66,7 @@ def _bound_by_intervals(
     size, error = abs(system.bias[row]), errors.bias[row]
     for entry in range(system.starts[row], system.starts[row + 1]):
         column, weight = system.columns[entry], system.weights[entry]
-        floor = lower[column] if column < system.inputs else 0.0
-        low, high = max(lower[column], floor), max(upper[column], floor)
+        low, high = state.least[column], state.most[column]
         least += min(weight * low, weight * high)
         most += max(weight * low, weight * high)
         size += abs(weight) * max(-low, high)
@@ -76,6 +76,19 @@ def _bound_by_intervals(
     state.underflow[0] += TINY * (size + error)
     state.counts[WORK] += 3 * int(system.starts[row + 1] - system.starts[row])
     narrow(lower, upper, row, least - slack + least * 0.0, most + slack + most * 0.0)
+    if system.kind[row] > RELU and lower[row] < 0 <= least and _keeps_sign(system, errors, state, row):
+        lower[row] = 0.0
+
+
+@compiled
+def _keeps_sign(system: System, errors: RowErrors, state: Backward, row: int) -> bool:
+    """Whether no term of the row is below 0. Its root is then defined, which any slack would hide."""
+    is_kept = system.bias[row] >= errors.bias[row]
+    for entry in range(system.starts[row], system.starts[row + 1]):
+        column, weight = system.columns[entry], system.weights[entry]
+        is_kept &= abs(weight) >= errors.weights[entry] and math.isfinite(extent(state, column))
+        is_kept &= state.least[column] >= 0 if weight > 0 else state.most[column] <= 0
+    return is_kept
 
 
 @compiled
@@ -88,12 +101,12 @@ def _bound_batch(system: System, state: Backward, lower: Vector, upper: Vector, 
     for lane in range(count):
         neuron = state.batch[lane]
         narrow(lower, upper, neuron, state.totals[MINIMUM, lane], -state.totals[MINIMUM, lane + BATCH])
-        if state.bundle.cuts[0] > 0 and system.inputs <= MAX_LP_INPUTS and is_unstable(lower, upper, neuron):
+        if state.bundle.cuts[0] > 0 and system.inputs <= MAX_LP_INPUTS and is_unstable(system, lower, upper, neuron):
             least = _minimum_within_cuts(system, state, lower, upper, lane)
             most = -_minimum_within_cuts(system, state, lower, upper, lane + BATCH) if least < 0 else math.inf
             narrow(lower, upper, neuron, least, most)
-        relax(state, lower, upper, neuron, system.gamma)
-        for i in range(system.inputs if is_unstable(lower, upper, neuron) else 0):
+        relax(system, state, lower, upper, neuron)
+        for i in range(system.inputs):
             state.sensitivity[neuron, i] = abs(state.multipliers[i, lane]) + abs(state.multipliers[i, lane + BATCH])
 
 
@@ -110,9 +123,3 @@ def narrow(lower: Vector, upper: Vector, variable: int, least: float, most: floa
         lower[variable] = least
     if most < upper[variable]:
         upper[variable] = most
-
-
-@compiled
-def relax(state: Backward, lower: Vector, upper: Vector, neuron: int, gamma: float) -> None:
-    lines = relax_relu(lower[neuron], upper[neuron], gamma)
-    state.lower_slope[neuron], state.upper_slope[neuron], state.intercept[neuron] = lines

@@ -26,6 +26,7 @@ def compile_kernel(function: Callable[..., None]) -> bytes:
         del os.environ[name]
     os.environ["NUMBA_OPT"] = "0"
     import numba
+    from numba.core.codegen import JITCPUCodegen
     from numba.extending import overload, register_jitable
 
     from nnverify.native import either, lanes_llvm
@@ -38,6 +39,9 @@ def compile_kernel(function: Callable[..., None]) -> bytes:
         (layout,) = kind.__metadata__
         return numba.types.Array(numba.from_dtype(np.dtype(layout.dtype)), layout.rank, "C")
 
+    # Nothing runs in this process, so numba's own engine gets no code: that spares a third of the time.
+    if hasattr(JITCPUCodegen, "set_env"):
+        JITCPUCodegen._add_module = JITCPUCodegen.set_env = lambda *arguments: None
     lanes_llvm.register()
     for general, on_numbers in either.ON_NUMBERS.items():
         overload(general, jit_options=_FREESTANDING, strict=False)(lambda *kinds, chosen=on_numbers: chosen)

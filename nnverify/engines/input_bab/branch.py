@@ -2,7 +2,8 @@
 
 from nnverify.bounds.backward import VISITS, Backward
 from nnverify.bounds.clause import relaxation_loss
-from nnverify.bounds.tighten import is_unstable
+from nnverify.bounds.neurons import is_unstable
+from nnverify.bounds.system import System
 from nnverify.native.arrays import Vector
 from nnverify.native.marks import compiled
 
@@ -11,13 +12,13 @@ BY_LOSS, BY_WIDTH = -1, -2
 
 
 @compiled
-def share_loss(state: Backward, lower: Vector, upper: Vector, scores: Vector) -> None:
+def share_loss(system: System, state: Backward, lower: Vector, upper: Vector, scores: Vector) -> None:
     """Share each unstable neuron's relaxation loss among the inputs, by how much each widens its range."""
     for i in range(len(scores)):
         scores[i] = 0.0
     for neuron in state.visited[: state.counts[VISITS]]:
         spread, sensitivity = 0.0, state.sensitivity[neuron]
-        for i in range(len(scores) if is_unstable(lower, upper, neuron) else 0):
+        for i in range(len(scores) if is_unstable(system, lower, upper, neuron) else 0):
             spread += sensitivity[i] * (upper[i] - lower[i])
         for i in range(len(scores) if spread > 0 else 0):
             scores[i] += relaxation_loss(state, neuron) / spread * (sensitivity[i] * (upper[i] - lower[i]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnverify.bounds.backward import WORK
 from nnverify.bounds.linear import linear_ranges
-from nnverify.bounds.system import RowErrors, System, system_of
+from nnverify.bounds.system import Numbering, RowErrors, System, system_of
 from nnverify.bounds.tighten import BACKWARD
 from nnverify.engines.input_bab import workspace as ws
 from nnverify.engines.input_bab.branch import BY_LOSS, BY_WIDTH
@@ -16,7 +16,6 @@ from nnverify.engines.roots import root_ranges, trust_in_bounds
 from nnverify.engines.settle import settle, settle_unbounded, too_close
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import entry_count
-from nnverify.ir.network import Affine
 from nnverify.ir.options import Options
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.result import Event, Step
@@ -85,8 +84,7 @@ class InputBab:
             self._trace(f"bound    the root's margin is at least {bound:.6g}")
             if query.conditions.refuted(case, ranges[-1].lower):
                 return None
-            rows = [ends for ends, node in zip(ranges, query.network.nodes, strict=True) if isinstance(node, Affine)]
-            state += [ends.lower for ends in rows] + [ends.upper for ends in rows]
+            state += self._numbering.bounds(ranges).part(slice(len(query.free), None))
         return Subproblem(case, query.box(case), bound, 1 / len(query.cases), np.concatenate(state))
 
     def _follow_up(self, subproblem: Subproblem) -> Expansion:
@@ -116,9 +114,13 @@ class InputBab:
                 notes[ws.STATUS] = ws.SUSPECT  # no tie at all: a smaller box has less slack
 
     @cached_property
+    def _numbering(self) -> Numbering:
+        return Numbering(self._query.network)
+
+    @cached_property
     def _system(self) -> tuple[System, RowErrors]:
         KERNEL.prepare(self._tell)
-        return system_of(self._query.network, int(np.diff(self._query.conditions.atom_starts).max()))
+        return system_of(self._numbering, int(np.diff(self._query.conditions.atom_starts).max()))
 
     def _explore(self, subproblems: Sequence[Subproblem], budget: int, axis: int | None = None) -> Expansion:
         system, errors = self._system
@@ -145,9 +147,9 @@ class InputBab:
 
     def _known_ranges(self, subproblem: Subproblem) -> dict[int, Interval]:
         """The bounds in its state, by affine node."""
-        sizes = {index: node.size for index, node in enumerate(self._query.network.nodes) if isinstance(node, Affine)}
-        ends = np.split(subproblem.state[_BOUNDS:].reshape(2, -1), np.cumsum(list(sizes.values()))[:-1], axis=1)
-        return {index: Interval(*own) for index, own in zip(sizes, ends, strict=True) if own.size}
+        if len(subproblem.state) == _BOUNDS:
+            return {}
+        return self._numbering.ranges(Interval(*np.hstack([subproblem.box, subproblem.state[_BOUNDS:].reshape(2, -1)])))
 
     def _take(self, pool: ws.Pile, slot: int) -> Subproblem:
         notes, lower, upper, inputs = (pool.notes[slot], pool.lower[slot], pool.upper[slot], len(self._query.free))

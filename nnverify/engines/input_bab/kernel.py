@@ -4,9 +4,10 @@ import math
 
 from nnverify.bounds.backward import PAID, WORK
 from nnverify.bounds.clause import bound_clause
+from nnverify.bounds.neurons import is_unstable
 from nnverify.bounds.shrink import shrink, system_at
 from nnverify.bounds.system import UNUSED, RowErrors, System, find_repeats
-from nnverify.bounds.tighten import INTERVALS, is_unstable, tighten
+from nnverify.bounds.tighten import INTERVALS, tighten
 from nnverify.engines.input_bab.branch import choose_axis, share_loss
 from nnverify.engines.input_bab.formula import close_refuted, fold_boxes, fold_margins
 from nnverify.engines.input_bab.probe import probe
@@ -125,7 +126,7 @@ def _bound_formula(system: System, conditions: Conditions, space: Workspace, top
             if findings.margin[node] <= 0:
                 copy(state.bundle.point, findings.point[node], system.inputs)
                 findings.paid[node] = state.totals[PAID, 0]
-                share_loss(state, lower, upper, findings.scores[node])
+                share_loss(system, state, lower, upper, findings.scores[node])
     fold_margins(conditions, case, findings.margin, space.deciding)
     close_refuted(conditions, case, findings.margin, closed)
     return not closed[0] and fold_boxes(conditions, case, closed, findings)
@@ -141,7 +142,7 @@ def _slack_is_stale(notes: Vector, margin: float, noise: float) -> bool:
 def _count_unstable(system: System, lower: Vector, upper: Vector) -> int:
     count = 0
     for neuron in range(system.inputs, system.first_form):
-        count += system.layer[neuron] != UNUSED and is_unstable(lower, upper, neuron)
+        count += system.layer[neuron] != UNUSED and is_unstable(system, lower, upper, neuron)
     return count
 
 

@@ -28,7 +28,7 @@ def probe(
     """Move `point` to the best of the points around it for the clause, and return the formula's margin there."""
     values = state.values
     _spread_points(system.inputs, lower, upper, point, values)
-    state.counts[WORK] += evaluate(system, upper, values)
+    state.counts[WORK] += evaluate(system, upper, values, lanes.WIDTH)
     first, end = conditions.case_starts[case], conditions.case_starts[case + 1]
     best, least = 0, math.inf
     for lane in range(lanes.WIDTH):
