@@ -6,7 +6,8 @@ import numpy as np
 
 from nnverify.bounds.linear import exported_ranges, linear_ranges, relu_inputs
 from nnverify.ir.interval import Interval
-from nnverify.ir.network import Neuron
+from nnverify.ir.network import Elementwise, Network, Neuron, Opaque, Product
+from nnverify.ir.piecewise import describe
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.rounding import REAL
 from nnverify.search.subproblem import Expansion, Subproblem, Undecided
@@ -29,7 +30,7 @@ def settle(
     `fused` has ranges on its box, if they are at hand. With `phases`, only the part that has those is settled.
     """
     ranges = exported_ranges(query, fused or linear_ranges(query.network, subproblem.box))
-    is_refuted = query.conditions.refuted(subproblem.case, ranges[-1].lower)
+    is_refuted = query.conditions.refuted(subproblem.case, ranges[-1].lower) and not _unbounded(query.exported, ranges)
     if is_refuted or is_contradictory(*query.cases[subproblem.case], RationalSolver(_FORMULA_BUDGET)):
         return Expansion()
     neurons = relu_inputs(query.network, fused) if fused else relu_inputs(query.exported, ranges)
@@ -52,7 +53,21 @@ def settle_unbounded(query: Query, subproblem: Subproblem) -> Expansion:
     return settled._replace(open=[], candidates=candidates, undecided=undecided)
 
 
+def _unbounded(network: Network, ranges: list[Interval]) -> str:
+    """What is wrong with the first nonlinear node whose range has neither end, or "" if there is none."""
+    for node, (lower, upper) in zip(network.nodes, ranges, strict=True):
+        if isinstance(node, Opaque):
+            return f"{describe(node)} cannot be bounded, and no counterexample was found"
+        if isinstance(node, Elementwise | Product) and np.any(np.isinf(lower) & np.isinf(upper)):
+            return f"{describe(node)} may be undefined or overflow on some inputs, and no counterexample was found"
+    return ""
+
+
 def too_close(query: Query, subproblem: Subproblem) -> Undecided:
+    """Why splitting it further is of no use."""
+    network = query.network
+    if not network.is_piecewise_linear and (cause := _unbounded(network, linear_ranges(network, subproblem.box))):
+        return Undecided(subproblem, cause)
     slack = "rounding error" if query.precision == REAL else "float32 rounding error"
     reason = f"some inputs violate the property or come within {slack} of it, but none tried does so in onnxruntime"
     return Undecided(subproblem, reason)

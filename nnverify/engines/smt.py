@@ -18,6 +18,7 @@ from nnverify.engines.settle import too_close
 from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.formula import Atom, Formula, all_of, atoms
 from nnverify.ir.options import Options
+from nnverify.ir.piecewise import require_piecewise_linear
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.result import Event, Step
 from nnverify.search.subproblem import Expansion, Subproblem, Undecided
@@ -33,6 +34,7 @@ class Smt:
     batch_size, order, trusts = 1, "depth", "Z3"
 
     def __init__(self, query: Query, options: Options, tell: Callable[[Event], None]) -> None:
+        require_piecewise_linear(query.model, "smt", "--engine auto")
         try:
             import z3
         except ImportError:

@@ -15,6 +15,7 @@ from nnverify.frontend.vnnlib import read_objective, read_property
 from nnverify.ir.errors import InputError
 from nnverify.ir.formula import Atom, all_of, double_above, on_inputs
 from nnverify.ir.options import Options
+from nnverify.ir.piecewise import require_piecewise_linear
 from nnverify.ir.problem import Case, Model, Problem
 from nnverify.ir.query import Query
 from nnverify.ir.result import Bracket, Brackets, Event, Result, Verdict
@@ -55,6 +56,8 @@ def bounds(
 ) -> Result:
     """Tells the brackets as they narrow. The verdict is `unsat` once they are as narrow as was asked."""
     runtime = load_model(model_path)
+    if method in ("lp", "milp"):
+        require_piecewise_linear(runtime.model.network, f"--method {method}", "--method linear or exact")
     prop = read_property(property_path, runtime.model)
     prop = prop._replace(formula=on_inputs(prop.formula))
     region = Problem(runtime.model, prop, split_cases(prop))

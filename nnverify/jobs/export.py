@@ -13,6 +13,7 @@ from nnverify.frontend.vnnlib import read_property
 from nnverify.ir.errors import InputError, UnsuitedError
 from nnverify.ir.formula import all_of, any_of
 from nnverify.ir.options import Options
+from nnverify.ir.piecewise import require_piecewise_linear
 from nnverify.ir.problem import Box, Case, Problem, hull
 from nnverify.ir.result import Event, Result, Verdict
 from nnverify.ir.rounding import REAL
@@ -34,6 +35,7 @@ def export(
 ) -> Result:
     """Tells the file's content. Nothing is decided, so the verdict is `unknown`."""
     model = read_model(model_path)
+    require_piecewise_linear(model.network, "export", "`nnverify run`")
     prop = read_property(property_path, model)
     problem = Problem(model, prop, split_cases(prop))
     Runtime(model).check_reading(problem.cases[0].box if problem.cases else Box.everything(len(prop.box.lower)))

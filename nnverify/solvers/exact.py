@@ -56,6 +56,8 @@ def solve_exactly(
     `ranges` has the range of each ReLU's input over the box. Raises OutOfBudgetError if it cannot tell.
     """
     network, (case_box, formula) = query.model, query.cases[case]
+    if not network.is_piecewise_linear:
+        raise OutOfBudgetError
     free = np.flatnonzero(box.lower < box.upper)
     unstable = [
         Neuron(name, int(row)) for name, (low, high) in ranges.items() for row in np.flatnonzero((low < 0) & (high > 0))

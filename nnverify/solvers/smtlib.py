@@ -11,6 +11,7 @@ from nnverify.ir.rounding import REAL, Precision
 
 def network_commands(network: Network, precision: Precision) -> Iterator[str]:
     """Declares each X_i and Y_j, and asserts what relates them. It uses no bounds: a ReLU is two clauses."""
+    assert network.is_piecewise_linear
     names = [[f"X_{i}" for i in range(network.nodes[0].size)]]
     names += [[f"n{index}_{row}" for row in range(node.size)] for index, node in enumerate(network.nodes) if index]
     outputs = [f"Y_{j}" for j in range(network.nodes[-1].size)]

@@ -40,6 +40,7 @@ from nnverify.native.rows import copy
 _SHRINK_RATIO = 0.7  # of unstable neurons, between one system and the next
 _MAX_MISSES = 48
 _MAX_LINEAR_MISSES = 6  # splitting a linear piece only yields other candidates
+_UNBOUNDED_MISS = 0.125
 _NODE_WORK = 500
 
 
@@ -97,13 +98,16 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace, rules: R
     if notes[AGE] > 0 and _slack_is_stale(notes, margin, noise):
         _leave(space, False)
         return False
+    if not noise < math.inf:  # the box may hold a pole, or overflow
+        notes[MISSES] += _UNBOUNDED_MISS
+        axis, noise = axis if rules.persists and notes[MISSES] <= _MAX_MISSES else -1, 0.0
     # No split can refute a point whose margin is within the slack.
     if axis < 0 or (notes[STATUS] == PLAIN and not margin > noise):
         notes[MISSES] += 1
         is_hopeless = axis < 0 or notes[MISSES] > (_MAX_MISSES if unstable else _MAX_LINEAR_MISSES)
         notes[STATUS] = HOPELESS if is_hopeless else SUSPECT if margin < -noise else TIED
         return True
-    if unstable <= notes[SHRINK_AT]:
+    if unstable <= notes[SHRINK_AT] and findings.paid[clause] < math.inf:
         notes[SHRINK_AT] = math.ceil(_SHRINK_RATIO * unstable) - 1
         _shrink_system(system, conditions, space, top)
     _split(space, top, axis)
@@ -135,7 +139,7 @@ def _bound_formula(system: System, conditions: Conditions, space: Workspace, top
 @compiled
 def _slack_is_stale(notes: Vector, margin: float, noise: float) -> bool:
     """Slack computed for a larger box may be what blocks the proof."""
-    return 0 < margin <= noise or (notes[AGE] >= 8 and 0 < margin <= 4 * noise)
+    return not noise < math.inf or 0 < margin <= noise or (notes[AGE] >= 8 and 0 < margin <= 4 * noise)
 
 
 @compiled

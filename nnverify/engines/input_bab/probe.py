@@ -58,5 +58,6 @@ def _spread_points(inputs: int, lower: Vector, upper: Vector, point: Vector, val
 def _clause_margin(system: System, conditions: Conditions, node: int, values: Table, lane: int) -> float:
     margin = -math.inf
     for atom in range(conditions.atom_starts[node], conditions.atom_starts[node + 1]):
-        margin = max(margin, values[system.first_form + conditions.forms[atom], lane] - conditions.limits[atom])
+        own = values[system.first_form + conditions.forms[atom], lane] - conditions.limits[atom]
+        margin = math.inf if math.isnan(own) else max(margin, own)
     return margin

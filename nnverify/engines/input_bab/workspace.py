@@ -35,6 +35,7 @@ class Rules(NamedTuple):
     budget: int
     axis: int  # the input to halve, or a rule of `branch`
     methods: int  # of `tighten`, beside the intervals that a subproblem gets on leaving the pool
+    persists: int  # 1 while a box whose bounds are not finite is still worth splitting
 
 
 class Pile(NamedTuple):

@@ -1,0 +1,16 @@
+"""The check that methods for piecewise-linear networks start with."""
+
+from nnverify.ir.errors import UnsuitedError
+from nnverify.ir.network import Elementwise, Network, Opaque, Product
+
+
+def require_piecewise_linear(network: Network, method: str, alternative: str) -> None:
+    for node in network.nodes:
+        if isinstance(node, Elementwise | Product | Opaque):
+            raise UnsuitedError(f"{method} needs a piecewise-linear network, but found {describe(node)}", alternative)
+
+
+def describe(node: Elementwise | Product | Opaque) -> str:
+    if isinstance(node, Elementwise):
+        return f"the {node.function.name.lower()} at {node.name}"
+    return f"the {'product' if isinstance(node, Product) else 'operator'} at {node.name}"
