@@ -148,15 +148,14 @@ BAD_MODELS = {
     "is not an ONNX model, or is truncated": MODEL.read_bytes()[:100],
     "the gzip data is truncated": gzip.compress(MODEL.read_bytes())[:-9],
     "is a VNN-LIB property": HOLDS.read_bytes(),
-    "node 'y' (Sin): the operator Sin is not supported": model_of([node("Sin", "x")], [2]),
-    "node 'y' (Mul): a product of two values": model_of([node("Mul", "x,x")], [2]),
+    "node 'y' (Novel): the operator Novel is not supported, and onnxruntime": model_of([node("Novel", "x")], [2]),
     "node 'y' (Gemm): its weights hold NaN": mlp([([[np.nan, 1.0]], [0.0])]),
     "node 'y' (Gemm): its weights hold an infinity": mlp([([[1.0, 1.0]], [np.inf])]),
     "node 'y' (Div): it divides by zero": model_of([node("Div", "x,c")], [2], c=0.0),
-    "node 'y' (MatMul): it multiplies matrices of shapes": model_of([node("MatMul", "x,w")], [1, 2], w=np.eye(3)),
+    "node 'y' (MatMul): it is malformed (it multiplies": model_of([node("MatMul", "x,w")], [1, 2], w=np.eye(3)),
     "node 'y' (Reshape): it is malformed": model_of([node("Reshape", "x,s")], [2], s=[3]),
     "node 'y' (Relu): the tensor 'lost' is not defined": model_of([node("Relu", "lost")], [2]),
-    "input 'x': its type is int64": model_of([node("Relu", "x")], [2], dtype=np.int64),
+    "input 'x': its type is complex64": model_of([node("Relu", "x")], [2], dtype=np.complex64),
     "input 'x': a tensor of shape (1000000, 1000000) is over": model_of([node("Relu", "x")], [10**6] * 2),
 }
 

@@ -6,6 +6,7 @@ class InputError(Exception):
 
     def __init__(self, path: str, cause: str, place: str = "") -> None:
         super().__init__(": ".join(part for part in (path, place, cause) if part))
+        self.cause = cause
 
 
 class UnsuitedError(InputError):

@@ -112,6 +112,7 @@ class Opaque(NamedTuple):
     size: int
     name: str
     evaluate: Callable[[list[Floats]], Floats]  # on the operands' values, with a column for each point
+    truncated: tuple[int, ...] | None = None  # if all that varies in its one operand is the integer part of these
 
 
 class Neuron(NamedTuple):

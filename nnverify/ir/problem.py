@@ -1,13 +1,15 @@
 """A property, the cases that it falls into, and the problem that joins them to a model."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from nnverify.ir.formula import Atom, Formula
 from nnverify.ir.network import Network, Port
-from nnverify.native.arrays import Flags, Vector
+from nnverify.ir.rounding import Precision
+from nnverify.native.arrays import Flags, Indices, Vector
 
 
 class Box(NamedTuple):
@@ -71,12 +73,44 @@ class Property(NamedTuple):
     formula: Formula
 
 
+class Squashing(Enum):
+    """An increasing map of logits."""
+
+    SIGMOID = auto()
+    SOFTMAX = auto()  # or its logarithm
+
+
+class Ending(NamedTuple):
+    """What the operator that makes an output says of its values."""
+
+    lower: float = -np.inf
+    upper: float = np.inf
+    is_clipped: bool = False  # the limits hold in any arithmetic, and not only on the reals
+    squashing: Squashing | None = None
+    rows: Indices | None = None  # of a softmax: outputs with the same number are normalised together
+
+
+class Obstacle(NamedTuple):
+    """A node of the model that cannot be bounded."""
+
+    place: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}"
+
+
 class Model(NamedTuple):
     path: str
     content: bytes  # the file itself, for onnxruntime
     network: Network  # as exported; its output joins all output ports
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    endings: tuple[Ending, ...]  # of each output port
+    unsquashed: Network  # with logits in place of the outputs that a `Squashing` makes
+    precision: Precision  # the coarsest that it computes in, and at best float32
+    obstacles: tuple[Obstacle, ...]  # what the network's `Opaque` node hides
+    evaluated: tuple[Obstacle, ...]  # those whose inputs are constant, and whose results come from onnxruntime
 
 
 class Problem(NamedTuple):

@@ -37,6 +37,7 @@ class Precision(NamedTuple):
 
 REAL = Precision(0.0, 0.0, np.inf)
 FLOAT32 = Precision(2.0**-24, 2.0**-126, float(np.finfo(np.float32).max))
+FLOAT16 = Precision(2.0**-11, 2.0**-24, float(np.finfo(np.float16).max))
 
 
 @compiled

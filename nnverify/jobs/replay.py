@@ -1,6 +1,7 @@
 """The only source of `sat`: a candidate, run in onnxruntime, that meets the original formula exactly."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -42,20 +43,16 @@ class Replay:
 
     def _neighbour(self, point: Vector) -> Vector:
         """From one to a few hundred representable values away."""
-        spacing = np.where(self._runtime.is_single, np.spacing(point.astype(np.float32)), np.spacing(point))
+        spacing = np.concatenate([_spacing(point[part], dtype) for part, dtype in self._runtime.types])
         return point + spacing * self._random.normal(size=len(point)) * 2.0 ** self._random.uniform(0, 8)
 
     def _representable(self, point: Vector, box: Box) -> Vector:
         """The nearest point of the box in the model's input type; where a range has none, a double in it."""
-        largest = float(np.finfo(np.float32).max)
         lower = np.where(box.lower_open, np.nextafter(box.lower, np.inf), box.lower)
         upper = np.where(box.upper_open, np.nextafter(box.upper, -np.inf), box.upper)
         double = np.clip(point, lower, upper)
-        single = np.clip(double, -largest, largest).astype(np.float32)
-        single = np.where(single < lower, np.nextafter(single, np.float32(np.inf)), single)
-        single = np.where(single > upper, np.nextafter(single, np.float32(-np.inf)), single)
-        bound = np.where(double - lower <= upper - double, lower, upper)
-        return np.where(self._runtime.is_single, np.where(box.admits(single.astype(np.float64)), single, bound), double)
+        typed = np.concatenate([_nearest(double[p], lower[p], upper[p], dtype) for p, dtype in self._runtime.types])
+        return np.where(box.admits(typed), typed, np.where(double - lower <= upper - double, lower, upper))
 
     def _margin(self, case: int, inputs: Vector, outputs: Vector) -> float:
         """A guide only: it is rounded, and lowered by as much."""
@@ -78,10 +75,26 @@ class Replay:
         return Witness(tuple(values["X"]), tuple(values["Y"]), constraints)
 
     def _met(self, inputs: Vector, outputs: Vector) -> list[Atom] | None:
-        executed = np.append(np.where(self._runtime.is_single, inputs.astype(np.float32), inputs), outputs)
+        executed = np.append(self._runtime.rounded(inputs), outputs)
+        if any(dtype.kind != "f" and np.any(executed[part] != inputs[part]) for part, dtype in self._runtime.types):
+            return None  # a fraction is no integer, even rounded
         if not (np.isfinite(executed).all() and self._property.box.admits(inputs).all()):
             return None
         return reasons(self._property.formula, {"X": inputs.tolist(), "Y": outputs.tolist()})
+
+
+def _spacing(values: Vector, dtype: np.dtype[Any]) -> Vector:
+    return np.spacing(values.astype(dtype)) if dtype.kind == "f" else np.full(len(values), 2.0**-6)
+
+
+def _nearest(values: Vector, lower: Vector, upper: Vector, dtype: np.dtype[Any]) -> Vector:
+    """Of the type, and within the limits if that is possible."""
+    if dtype.kind != "f":
+        return np.clip(np.trunc(values), np.ceil(lower), np.floor(upper))
+    largest = float(np.finfo(dtype).max)
+    typed = np.clip(values, -largest, largest).astype(dtype)
+    typed = np.where(typed < lower, np.nextafter(typed, dtype.type(np.inf)), typed)
+    return np.where(typed > upper, np.nextafter(typed, dtype.type(-np.inf)), typed).astype(np.float64)
 
 
 def _roundings(point: Vector) -> list[Vector]:

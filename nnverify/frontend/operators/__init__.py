@@ -1,6 +1,19 @@
 """One small rule for each ONNX operator, found in `RULES`."""
 
-from nnverify.frontend.operators import arithmetic, constants, layout, normalization, resampling, windows
-from nnverify.frontend.operators.table import RULES, Call
+from nnverify.frontend.operators import (  # noqa: F401
+    activations,
+    arithmetic,
+    classical,
+    constants,
+    control,
+    layout,
+    logic,
+    normalization,
+    recurrent,
+    reductions,
+    resampling,
+    windows,
+)
+from nnverify.frontend.operators.table import LIMITS, RULES, Call
 
-__all__ = ["RULES", "Call", "arithmetic", "constants", "layout", "normalization", "resampling", "windows"]
+__all__ = ["LIMITS", "RULES", "Call"]

@@ -1,194 +1,160 @@
-"""Sums, products with constants, and ReLU. Each rule states how often its execution rounds."""
+"""Arithmetic and matrix products."""
 
 import math
-from collections.abc import Sequence
+import string
+from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
-from nnverify.frontend.graph import Constant, Factor, Graph, Tensor, UnsupportedError, Value, within_limit
-from nnverify.frontend.operators.constants import FLOAT_TYPES
-from nnverify.frontend.operators.layout import moved
+from nnverify.frontend.graph import Constant, Factor, Graph, Tensor, UnsupportedError, Value, moved
+from nnverify.frontend.linear import divided, scaled, total
+from nnverify.frontend.nonlinear import matrix_product, power, product, quotient
+from nnverify.frontend.operators.folding import folding
 from nnverify.frontend.operators.table import Call, rule
-from nnverify.ir.matrix import Matrix, Sparse, compact, row_lengths, selection
-from nnverify.ir.network import Affine, Term
-from nnverify.ir.rounding import TINY, UNIT, own_gamma
-
-_ON_INTEGERS = {
-    "Add": np.add,
-    "Sub": np.subtract,
-    "Mul": np.multiply,
-    "Div": lambda a, b: (a - np.fmod(a, b)) // b,  # towards zero
-}
-
-
-def _integer_result(call: Call) -> Constant | None:
-    """Integers are always constants, and their arithmetic is exact."""
-    if call.inputs[0].dtype.kind in "iu" and call.operator in _ON_INTEGERS:
-        return np.asarray(_ON_INTEGERS[call.operator](*call.inputs))  # type: ignore[operator]
-    if call.inputs[0].dtype not in FLOAT_TYPES:
-        raise UnsupportedError(f"arithmetic in {call.inputs[0].dtype} is not supported")
-    return None
-
-
-@rule("Relu")
-def relu(call: Call) -> Value:
-    if not isinstance(call.inputs[0], Tensor):
-        return np.asarray(np.maximum(call.inputs[0], 0))
-    return call.graph.relu(call.inputs[0])
 
 
 @rule("Neg")
+@folding
 def negate(call: Call) -> Value:
-    x = call.inputs[0]
-    return _scaled(call.graph, x, Factor(-np.ones(())), 0) if isinstance(x, Tensor) else np.asarray(-x)
+    return scaled(call.graph, call.real(), -1.0, 0)
 
 
 @rule("Add", "Sub", "Sum")
+@folding
 def add(call: Call) -> Value:
-    if (result := _integer_result(call)) is not None:
-        return result
-    signs = [1.0, -1.0] if call.operator == "Sub" else [1.0] * len(call.inputs)
-    return _sum(call.graph, call.inputs, signs)
+    call.real()
+    return total(call.graph, call.inputs, [1.0, -1.0] if call.operator == "Sub" else None)
+
+
+@rule("Mean")
+def average(call: Call) -> Value:
+    call.real()
+    return divided(call.graph, total(call.graph, call.inputs), Factor(np.array(len(call.inputs))))
 
 
 @rule("Mul")
+@folding
 def multiply(call: Call) -> Value:
-    if (result := _integer_result(call)) is not None:
-        return result
-    variable, factor, _ = _split_product(call.graph, *call.inputs)
-    return _scaled(call.graph, variable, factor, 1)
+    return product(call.graph, call.real(0), call.real(1))
 
 
 @rule("Div")
+@folding
 def divide(call: Call) -> Value:
-    if (result := _integer_result(call)) is not None:
-        return result
-    return quotient(call.graph, *call.inputs)
+    return quotient(call.graph, call.real(0), call.real(1))
 
 
-def quotient(graph: Graph, dividend: Value, by: Value) -> Tensor:
-    divisor = graph.factor(by)
-    if divisor is None:
-        raise UnsupportedError("division by a value that depends on the input is not supported")
-    # Two roundings, since a runtime may multiply by the reciprocal.
-    exact = divisor.value.astype(float) if divisor.error is None else None
-    return _scaled(graph, dividend, reciprocal(divisor), 2, exact)
+@rule("Pow", limits="a constant exponent")
+def raise_to_power(call: Call) -> Value:
+    graph, exponents = call.graph, np.asarray(call.constant(1), float)
+    shape = np.broadcast_shapes(call.inputs[0].shape, exponents.shape)
+    x, exponents = moved(call.real(), lambda x: np.broadcast_to(x, shape)), np.broadcast_to(exponents, shape)
+    if not (exponents.size and np.isfinite(exponents).all()):
+        raise UnsupportedError("its exponent is not finite")
+    if not np.ptp(exponents):
+        return power(graph, x, float(exponents.flat[0]))
+    groups, index = {float(e): exponents == e for e in np.unique(exponents)}, np.zeros(shape, np.int64)
+    parts = graph.joined([power(graph, _part(x, where), exponent) for exponent, where in groups.items()])
+    for part, where in zip(parts, groups.values(), strict=True):
+        index[where] = part.index
+    return Tensor(parts[0].node, index, x.dtype)
 
 
-def reciprocal(divisor: Factor) -> Factor:
-    value, spread = divisor.value.astype(float), 0.0 if divisor.error is None else divisor.error
-    size = np.abs(value)
-    if not np.all(size > spread + TINY):
-        raise UnsupportedError("it divides by zero")
-    # |1/(c ± e) − 1/c| ≤ e/(|c|(|c| − e)), and 1/c itself is rounded unless c is a power of two.
-    rounding = np.where(np.frexp(size)[0] == 0.5, 0.0, 2 * UNIT / size + TINY)
-    error = spread / size / (size - spread) * (1 + own_gamma(0)) + rounding
-    return Factor(1 / value, error if error.any() else None)
+def _part(x: Value, where: Constant) -> Value:
+    return moved(x, lambda array: array[where])
 
 
-def greatest(graph: Graph, x: Tensor) -> Tensor:
-    """Along the last axis, where an index of -1 is a gap: a tournament of max(a, b) = a + relu(b − a)."""
-    table = x.index.reshape(-1, x.shape[-1])
-    if (table < 0).any():
-        table = np.take_along_axis(table, np.argsort(table < 0, axis=1, kind="stable"), axis=1)
-    if (table[:, 0] < 0).any():
-        raise UnsupportedError("it takes the greatest of no values")
-    node = x.node
-    while (table[:, 1:] >= 0).any():
-        table = np.pad(table, [(0, 0), (0, table.shape[1] % 2)], constant_values=-1)
-        present = table[:, ::2] >= 0
-        first, second = table[:, ::2][present], table[:, 1::2][present]
-        paired, width = np.flatnonzero(second >= 0), graph.nodes[node].size
-        pair = [Term(node, selection(second[paired], width)), Term(node, selection(first[paired], width) * -1.0)]
-        excess = graph.relu(graph.affine(pair, np.zeros(len(paired)), 0, x.dtype))
-        terms = [Term(node, selection(first, width)), Term(excess.node, selection(paired, len(first)).T)]
-        node = graph.affine(terms, np.zeros(len(first)), 0, x.dtype).node
-        table = np.where(present, present.cumsum().reshape(present.shape) - 1, -1)
-    return Tensor(node, table[:, 0].reshape(x.shape[:-1]), x.dtype)
+@rule("Sqrt", "Reciprocal")
+@folding
+def fixed_power(call: Call) -> Value:
+    return power(call.graph, call.real(), 0.5 if call.operator == "Sqrt" else -1.0)
+
+
+@rule("DequantizeLinear", limits="of weights, not in blocks")
+def dequantize(call: Call) -> Value:
+    levels, scale, zero = np.asarray(call.constant(0)), call.real(1), call.constant(2)
+    if call.attributes.get("block_size") or call.attributes.get("output_dtype") or levels.dtype.kind not in "iu":
+        raise UnsupportedError("its weights are not plain integers")
+    along = [1] * (levels.ndim - 1 - call.attributes.get("axis", 1) % max(levels.ndim, 1))
+
+    def aligned(array: Constant) -> Constant:
+        return array.reshape((-1, *along) if array.size > 1 else ())
+
+    steps = levels.astype(float) - (0 if zero is None else aligned(zero))
+    return scaled(call.graph, moved(scale, aligned), Factor(np.asarray(steps)), 2)
 
 
 @rule("MatMul")
 def matmul(call: Call) -> Value:
-    _integer_result(call)
-    return _matrix_product(call.graph, *call.inputs)
+    call.require_finite_weights()
+    return matrix_product(call.graph, call.real(0), call.real(1))
 
 
 @rule("Gemm")
 def gemm(call: Call) -> Value:
-    _integer_result(call)
-    graph, (a, b, *addend) = call.graph, call.inputs
-    alpha, beta = (call.attributes.get(name, 1.0) for name in ("alpha", "beta"))
+    call.require_finite_weights()
+    graph, a, b, addend = call.graph, call.real(0), call.real(1), call.inputs[2:]
+    alpha, beta = call.number("alpha", 1), call.number("beta", 1)
     a = moved(a, np.transpose) if call.attributes.get("transA") else a
     b = moved(b, np.transpose) if call.attributes.get("transB") else b
-    product = _matrix_product(graph, a, b)
+    result = matrix_product(graph, a, b)
     if alpha != 1:
-        product = _scaled(graph, product, Factor(np.array(alpha)), 1)
+        result = scaled(graph, result, alpha)
     if beta != 1:
-        addend = [_scaled(graph, c, Factor(np.array(beta)), 1) for c in addend]
-    return _sum(graph, [product, *addend], [1.0, 1.0]) if addend else product
+        addend = [scaled(graph, c, beta) for c in addend]
+    return total(graph, [result, *addend]) if addend else result
 
 
-def _sum(graph: Graph, values: Sequence[Value], signs: Sequence[float]) -> Tensor:
-    """A runtime may start a matrix product from another summand, which then takes part in all its roundings."""
-    shape, dtype = within_limit(np.broadcast_shapes(*(value.shape for value in values))), values[0].dtype
-    bias: Constant | None = None
-    summands: list[tuple[Tensor, float]] = []
-    for value, sign in zip(values, signs, strict=True):
-        if bias is None and not isinstance(value, Tensor):
-            bias = sign * value
-        else:
-            summands.append((graph.tensor(value), sign))
-    accumulation = max(graph.accumulations.get(tensor.node, 0) for tensor, _ in summands) if summands else 0
-    constant = np.broadcast_to(0.0 if bias is None else bias, shape)
-    if bias is not None and len(summands) == 1 and summands[0][1] == 1 and summands[0][0].shape == shape:
-        node = graph.nodes[graph.whole(summands[0][0]).node]  # a bias joins the node before it
-        if isinstance(node, Affine) and not node.bias.any():
-            total = graph.affine(list(node.terms), constant, max(node.roundings, accumulation) + 1, dtype, node.divisor)
-            graph.accumulations[total.node] = accumulation
-            return total
-    terms = [graph.term(tensor, shape, Factor(np.array(sign))) for tensor, sign in summands]
-    return graph.affine(terms, constant, accumulation + len(values) - 1, dtype)
+@rule("Einsum")
+def einsum(call: Call) -> Value:
+    """Each operand becomes a view with an axis for every letter, and then they are contracted in turn."""
+    call.real()
+    subscripts, kept = _subscripts(call)
+    letters = kept + "".join(sorted(set("".join(subscripts)) - set(kept)))
+    views = [moved(x, _spread(own, letters)) for x, own in zip(call.inputs, subscripts, strict=True)]
+
+    def contract(left: Value, position: int) -> Value:
+        needed = kept + "".join(subscripts[position + 1 :])
+        return _contracted(call.graph, left, views[position], [letter not in needed for letter in letters])
+
+    if len(views) == 1 and letters != kept:
+        views.append(np.ones([1] * len(letters), views[0].dtype))
+    return moved(reduce(contract, range(1, len(views)), views[0]), lambda x: x.reshape(x.shape[: len(kept)]))
 
 
-def _scaled(graph: Graph, value: Value, factor: Factor, roundings: int, divisor: Constant | None = None) -> Tensor:
-    shape = np.broadcast_shapes(value.shape, factor.value.shape)
-    term = graph.term(graph.tensor(value), shape, factor)
-    divisors = None if divisor is None else np.broadcast_to(divisor, shape).ravel()
-    return graph.affine([term], np.zeros(shape), roundings, value.dtype, divisors)
+def _subscripts(call: Call) -> tuple[list[str], str]:
+    """Of the operands and of the result, with letters in place of an ellipsis."""
+    operands, arrow, kept = call.attributes["equation"].decode().replace(" ", "").partition("->")
+    spare = "".join(letter for letter in string.ascii_letters if letter not in operands)
+    terms = operands.split(",")
+    ranks = [len(x.shape) - len(term.replace("...", "")) for x, term in zip(call.inputs, terms, strict=True)]
+    if not arrow:
+        kept = "..." + "".join(
+            sorted(letter for letter in operands if letter.isalpha() and operands.count(letter) == 1)
+        )
+    hidden = spare[: max(ranks)]
+    named = [term.replace("...", hidden[len(hidden) - rank :]) for term, rank in zip(terms, ranks, strict=True)]
+    return named, kept.replace("...", hidden)
 
 
-def _split_product(graph: Graph, left: Value, right: Value) -> tuple[Value, Factor, bool]:
-    """The other operand, the constant one, and whether that is on the left."""
-    if factor := graph.factor(right):
-        return left, factor, False
-    if factor := graph.factor(left):
-        return right, factor, True
-    raise UnsupportedError("a product of two values that depend on the input is not supported")
+def _spread(own: str, letters: str) -> Callable[[Constant], Constant]:
+    present = "".join(letter for letter in letters if letter in own)
+    absent = tuple(axis for axis, letter in enumerate(letters) if letter not in own)
+    return lambda array: np.expand_dims(np.einsum(f"{own}->{present}", array), absent)
 
 
-def _matrix_product(graph: Graph, left: Value, right: Value) -> Tensor:
-    variable, factor, on_the_left = _split_product(graph, left, right)
-    x = graph.whole(variable)
-    depth = right.shape[-2:][0]
-    if left.shape[-1] != depth:
-        raise UnsupportedError(f"it multiplies matrices of shapes {left.shape} and {right.shape}")
-    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-    shape = within_limit([*batch, *left.shape[-2:-1], *right.shape[1:][-1:]])
+def _contracted(graph: Graph, left: Value, right: Value, is_summed: list[bool]) -> Value:
+    """A product of a row and a column for each element of the result, in which the summed axes have length 1."""
+    shape = np.broadcast_shapes(left.shape, right.shape)
+    axes = [axis for axis, flag in enumerate(is_summed) if flag]
+    depth = math.prod(shape[axis] for axis in axes)
 
-    def matrix(weights: Constant) -> Matrix:
-        a, b = (weights, x.index) if on_the_left else (x.index, weights)
-        a, b = np.atleast_2d(a), b[None] if b.ndim == 1 else b.swapaxes(-1, -2)  # both end in the summed axis
-        if x.index.size == depth:
-            return compact((a if on_the_left else b).reshape(-1, depth))
-        within_limit([*shape, depth])
-        a, b = (part.ravel() for part in np.broadcast_arrays(a[..., :, None, :], b[..., None, :, :]))
-        values, columns = (a, b) if on_the_left else (b, a)
-        rows = np.arange(math.prod(shape)).repeat(depth)
-        return compact(Sparse((math.prod(shape), x.index.size), rows, columns, values.astype(float)))
+    def lined_up(array: Constant) -> Constant:
+        lengths = list(zip(array.shape, shape, is_summed, strict=True))
+        full = np.broadcast_to(array, [common if flag else own for own, common, flag in lengths])
+        rest = [1 if flag else own for own, _, flag in lengths]
+        return np.moveaxis(full, axes, range(-len(axes), 0)).reshape(*rest, 1, depth)
 
-    term = Term(x.node, matrix(factor.value), None if factor.error is None else matrix(factor.error))
-    # Adding an exact zero does not round.
-    roundings = depth if factor.error is not None else int(row_lengths(term.weights).max(initial=0))
-    product = graph.affine([term], np.zeros(shape), roundings, x.dtype)
-    graph.accumulations[product.node] = roundings
-    return product
+    row, column = moved(left, lined_up), moved(right, lambda array: lined_up(array).swapaxes(-1, -2))
+    return moved(matrix_product(graph, row, column), lambda array: array[..., 0, 0])

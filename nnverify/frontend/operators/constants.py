@@ -1,19 +1,17 @@
 """Operators that make constants: weights, and the shape arithmetic that exporters leave behind."""
 
+import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
-from nnverify.frontend.graph import Constant, Tensor, UnsupportedError, Value, within_limit
+from nnverify.frontend.graph import FLOAT_TYPES, Graph, Tensor, UnsupportedError, Value, within_limit
+from nnverify.frontend.linear import executed
 from nnverify.frontend.operators.table import Call, rule
 
-FLOAT_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 _LITERAL_TYPES = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8", "value": None}
-
-
-def _constants(call: Call) -> list[Constant]:
-    return [np.asarray(call.constant(position)) for position in range(len(call.inputs))]
 
 
 @rule("Constant")
@@ -35,25 +33,31 @@ def shape(call: Call) -> Value:
     return np.array(call.inputs[0].shape[call.attributes.get("start") : call.attributes.get("end")], np.int64)
 
 
-@rule("Equal")
-def equal(call: Call) -> Value:
-    left, right = _constants(call)
-    return np.asarray(left == right)
+@rule("Size")
+def size(call: Call) -> Value:
+    return np.array(math.prod(call.inputs[0].shape), np.int64)
 
 
-@rule("Where")
-def where(call: Call) -> Value:
-    condition, chosen, otherwise = _constants(call)
-    return np.where(condition, chosen, otherwise)
+@rule("Range", limits="of constants")
+def count(call: Call) -> Value:
+    start, limit, step = (np.asarray(call.constant(position)).item() for position in range(3))
+    if call.inputs[0].dtype.kind != "i":
+        raise UnsupportedError("its steps may round")
+    within_limit([len(range(start, limit, step))])
+    return np.arange(start, limit, step, dtype=call.inputs[0].dtype)
 
 
-@rule("Cast")
+@rule("Cast", limits="of a computed value: to a floating type")
 def cast(call: Call) -> Value:
-    value, dtype = call.inputs[0], tensor_dtype_to_np_dtype(call.attributes["to"])
-    if not isinstance(value, Tensor):
+    return converted(call.graph, call.inputs[0], tensor_dtype_to_np_dtype(call.attributes["to"]))
+
+
+def converted(graph: Graph, value: Value, dtype: np.dtype[Any]) -> Value:
+    if value.dtype == dtype:
+        return value
+    if not isinstance(value, Tensor) and value.dtype.kind in "biuf" and (dtype.kind in "biu" or dtype in FLOAT_TYPES):
         return value.astype(dtype)
-    if dtype not in FLOAT_TYPES:
-        raise UnsupportedError(f"a cast of computed values to {dtype} is not supported")
-    if dtype.itemsize >= value.dtype.itemsize:
-        return replace(value, dtype=dtype)
-    return call.graph.affine([call.graph.term(value, value.shape)], np.zeros(value.shape), 1, dtype)
+    if not isinstance(value, Tensor) or dtype not in FLOAT_TYPES:
+        raise UnsupportedError(f"it casts {value.dtype} to {dtype}")
+    is_exact = (value.dtype in FLOAT_TYPES and dtype.itemsize >= value.dtype.itemsize) or value.dtype == bool
+    return replace(value if is_exact else executed(graph, value, 1), dtype=dtype)

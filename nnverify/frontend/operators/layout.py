@@ -1,19 +1,11 @@
 """Operators that only move elements. Each runs on a constant itself, and on a tensor's indices."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from nnverify.frontend.graph import Constant, Tensor, UnsupportedError, Value, within_limit
+from nnverify.frontend.graph import Constant, RefusedError, UnsupportedError, Value, moved, within_limit
 from nnverify.frontend.operators.table import Call, rule
-
-
-def moved(value: Value, move: Callable[[Constant], Constant]) -> Value:
-    if isinstance(value, Tensor):
-        return replace(value, index=np.asarray(move(value.index)))
-    return np.asarray(move(value))
 
 
 @rule("Identity")
@@ -24,7 +16,7 @@ def identity(call: Call) -> Value:
 @rule("Dropout")
 def dropout(call: Call) -> list[Value]:
     if call.constant(2):
-        raise UnsupportedError("it is in training mode; export the model for inference")
+        raise RefusedError("it is in training mode; export the model for inference")
     return [call.inputs[0], np.ones(call.inputs[0].shape, bool)]
 
 
@@ -68,7 +60,7 @@ def slice_(call: Call) -> Value:
     return moved(call.inputs[0], lambda x: x[tuple(window)])
 
 
-@rule("Gather")
+@rule("Gather", limits="constant indices")
 def gather(call: Call) -> Value:
     indices = np.asarray(call.constant(1))
     return moved(call.inputs[0], lambda x: x.take(indices, call.attributes.get("axis", 0)))
@@ -76,7 +68,7 @@ def gather(call: Call) -> Value:
 
 @rule("Split")
 def split(call: Call) -> list[Value]:
-    axis, count = call.attributes.get("axis", 0), len(call.outputs)
+    axis, count = call.attributes.get("axis", 0), len(call.node.output)
     positions = np.arange(call.inputs[0].shape[axis])
     sizes = call.integers("split", 1) or [math.ceil(len(positions) / count)] * count
 
@@ -88,12 +80,7 @@ def split(call: Call) -> list[Value]:
 
 @rule("Concat")
 def concat(call: Call) -> Value:
-    axis = call.attributes["axis"]
-    constants = [value for value in call.inputs if not isinstance(value, Tensor)]
-    if len(constants) == len(call.inputs):
-        return np.concatenate(constants, axis)
-    views = call.graph.joined(call.inputs)
-    return replace(views[0], index=np.concatenate([view.index for view in views], axis))
+    return call.graph.combined(call.inputs, lambda arrays: np.concatenate(arrays, call.attributes["axis"]))
 
 
 @rule("Expand")
@@ -107,3 +94,58 @@ def tile(call: Call) -> Value:
     repeats = call.integers("repeats", 1)
     within_limit([size * count for size, count in zip(call.inputs[0].shape, repeats, strict=True)])
     return moved(call.inputs[0], lambda x: np.tile(x, repeats))
+
+
+@rule("GatherElements", limits="constant indices")
+def gather_elements(call: Call) -> Value:
+    places = _element_places(call)
+    return moved(call.inputs[0], lambda x: x[places])
+
+
+@rule("GatherND", limits="constant indices")
+def gather_slices(call: Call) -> Value:
+    indices = np.asarray(call.constant(1))
+    batch = np.indices(indices.shape[:-1], sparse=True)[: call.attributes.get("batch_dims", 0)]
+    return moved(call.inputs[0], lambda x: x[(*batch, *np.moveaxis(indices, -1, 0))])
+
+
+@rule("ScatterND", "ScatterElements", limits="constant indices, and no reduction")
+def scatter(call: Call) -> Value:
+    if call.attributes.get("reduction", b"none") != b"none":
+        raise UnsupportedError("it reduces its updates")
+    is_by_slice = call.operator == "ScatterND"
+    places = tuple(np.moveaxis(np.asarray(call.constant(1)), -1, 0)) if is_by_slice else _element_places(call)
+
+    def updated(arrays: list[Constant]) -> Constant:
+        result = arrays[0].copy()
+        result[places] = arrays[1]
+        return result
+
+    return call.graph.combined([call.inputs[0], call.inputs[2]], updated)
+
+
+def _element_places(call: Call) -> tuple[Constant, ...]:
+    indices = np.asarray(call.constant(1))
+    places: list[Constant] = list(np.indices(indices.shape, sparse=True))
+    places[call.attributes.get("axis", 0)] = indices
+    return tuple(places)
+
+
+@rule("Trilu")
+def triangle(call: Call) -> Value:
+    x, (k,) = call.inputs[0], call.integers("k", 1, [0])
+    rows, columns = np.indices(x.shape[-2:])
+    kept = columns - rows >= k if call.attributes.get("upper", 1) else columns - rows <= k
+    return call.graph.combined([x, np.zeros((), x.dtype)], lambda arrays: np.where(kept, arrays[0], arrays[1]))
+
+
+@rule("DepthToSpace", "SpaceToDepth")
+def shuffle_pixels(call: Call) -> Value:
+    (n, c, h, w), k = call.inputs[0].shape, call.attributes["blocksize"]
+    blocks_first = call.attributes.get("mode", b"DCR") == b"DCR"
+    if call.operator == "SpaceToDepth":
+        split, order = (n, c, h // k, k, w // k, k), (0, 3, 5, 1, 2, 4) if blocks_first else (0, 1, 3, 5, 2, 4)
+        return moved(call.inputs[0], lambda x: x.reshape(split).transpose(order).reshape(n, -1, h // k, w // k))
+    split = (n, k, k, -1, h, w) if blocks_first else (n, -1, k, k, h, w)
+    order = (0, 3, 4, 1, 5, 2) if blocks_first else (0, 1, 4, 2, 5, 3)
+    return moved(call.inputs[0], lambda x: x.reshape(split).transpose(order).reshape(n, -1, h * k, w * k))

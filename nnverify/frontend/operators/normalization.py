@@ -1,10 +1,14 @@
 """Normalisation."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from nnverify.frontend.graph import Factor, UnsupportedError, Value, finite
+from nnverify.frontend.graph import Factor, Graph, RefusedError, Tensor, Value, finite, moved
+from nnverify.frontend.linear import mean, total
+from nnverify.frontend.nonlinear import power, product, quotient
+from nnverify.frontend.operators.reductions import REDUCTIONS, along
 from nnverify.frontend.operators.table import Call, rule
 from nnverify.ir.convolution import Convolution
 from nnverify.ir.network import Affine, Term
@@ -13,20 +17,20 @@ from nnverify.ir.rounding import TINY, own_gamma
 _NORMALISING = 10  # roundings: four make the scale, and the rest apply it, the mean and the offset
 
 
-@rule("BatchNormalization")
+@rule("BatchNormalization", limits="constant statistics")
 def batch_normalization(call: Call) -> Value:
     """(x − mean)·scale + offset. It joins a convolution before it, as it may in a runtime."""
-    if call.attributes.get("training_mode"):
-        raise UnsupportedError("it is in training mode; export the model for inference")
-    graph, x = call.graph, call.graph.whole(call.inputs[0])
-    gain, offset, mean, variance = (finite(np.asarray(call.constant(k), float)) for k in range(1, 5))
-    variance = variance + call.attributes.get("epsilon", float(np.float32(1e-5)))
+    if call.attributes.get("training_mode") or len(call.node.output) > 1:
+        raise RefusedError("it is in training mode; export the model for inference")
+    graph, x = call.graph, call.graph.whole(call.real())
+    gain, offset, centre, variance = (finite(np.asarray(call.constant(k), float)) for k in range(1, 5))
+    variance = variance + call.number("epsilon", 1e-5)
     if not np.all(variance > 0):
-        raise UnsupportedError("its variance is not positive")
+        raise RefusedError("its variance is not positive")
     gamma, channel_scale = own_gamma(_NORMALISING), gain / np.sqrt(variance)
-    scale, offset, mean = (
+    scale, offset, centre = (
         np.broadcast_to(part.reshape(part.shape + (1,) * (len(x.shape) - 1 - part.ndim)), x.shape).ravel()
-        for part in (channel_scale, offset, mean)
+        for part in (channel_scale, offset, centre)
     )
     producer, start = graph.nodes[x.node], np.zeros(x.index.size)
     weights = producer.terms[0].weights if isinstance(producer, Affine) and len(producer.terms) == 1 else None
@@ -45,9 +49,56 @@ def batch_normalization(call: Call) -> Value:
             graph.nodes[x.node] = replace(producer, roundings=producer.roundings + 1)
         term = graph.term(x, x.shape, Factor(scale.reshape(x.shape), (gamma * np.abs(scale) + TINY).reshape(x.shape)))
     roundings = graph.accumulations.get(x.node, 0) + _NORMALISING
-    summands = (np.abs(start) + np.abs(mean)) * np.abs(scale) + np.abs(offset)  # they may cancel in the bias
+    summands = (np.abs(start) + np.abs(centre)) * np.abs(scale) + np.abs(offset)  # they may cancel in the bias
     noise = roundings * float(summands.max(initial=0))
-    node = Affine((term,), (start - mean) * scale + offset, gamma * summands + TINY, roundings, noise=noise)
+    node = Affine((term,), (start - centre) * scale + offset, gamma * summands + TINY, roundings, noise=noise)
     y = graph.add(node, x.shape, x.dtype)
     graph.accumulations[y.node] = roundings
     return y
+
+
+@rule("LayerNormalization", limits="its first output")
+def layer_normalization(call: Call) -> Value:
+    x = call.real()
+    y = product(
+        call.graph, _standardised(call, x, range(len(x.shape))[call.attributes.get("axis", -1) :]), call.inputs[1]
+    )
+    return total(call.graph, [y, *call.inputs[2:]]) if call.inputs[2:] else y
+
+
+@rule("InstanceNormalization", "GroupNormalization")
+def group_normalization(call: Call) -> Value:
+    x = call.real()
+    groups, trailing = int(call.attributes.get("num_groups") or x.shape[1]), [1] * (len(x.shape) - 2)
+    y = _standardised(call, moved(x, lambda array: array.reshape(x.shape[0], groups, -1)), [2])
+    gain, offset = (
+        moved(part, lambda array: array.repeat(x.shape[1] // len(array)).reshape(-1, *trailing))
+        for part in call.inputs[1:]
+    )
+    return total(call.graph, [product(call.graph, moved(y, lambda array: array.reshape(x.shape)), gain), offset])
+
+
+@rule("LpNormalization")
+def unit_vector(call: Call) -> Value:
+    norm = REDUCTIONS[f"ReduceL{call.attributes.get('p', 2)}"]
+    return quotient(call.graph, call.real(), along(call.graph, norm, call.real(), [call.attributes.get("axis", -1)]))
+
+
+def _standardised(call: Call, value: Value, axes: Sequence[int]) -> Tensor:
+    def standardise(graph: Graph, x: Tensor) -> Tensor:
+        centre = mean(graph, x)
+        # A runtime may scale x and the mean before it subtracts them, so this rounds for that as well.
+        deviation = graph.affine(
+            [graph.term(x, x.shape), graph.term(centre, x.shape, Factor(-np.ones(())))], np.zeros(x.shape), 4, x.dtype
+        )
+        variance = mean(graph, graph.tensor(power(graph, deviation, 2.0)))
+        # It may also take the variance as mean(x²) − centre², whose error grows with centre². This sum's does too.
+        square = graph.tensor(power(graph, centre, 2.0))
+        terms = [
+            graph.term(part, centre.shape, Factor(np.array(sign)))
+            for part, sign in ((variance, 1.0), (square, 1.0), (square, -1.0))
+        ]
+        spread = graph.affine(terms, np.full(centre.shape, call.number("epsilon", 1e-5)), 2 * x.shape[-1] + 8, x.dtype)
+        return product(graph, deviation, power(graph, spread, -0.5))
+
+    return along(call.graph, standardise, value, axes)

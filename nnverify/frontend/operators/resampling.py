@@ -1,12 +1,11 @@
 """Padding and resizing."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from nnverify.frontend.graph import Constant, Tensor, UnsupportedError, Value, within_limit
-from nnverify.frontend.operators.layout import moved
+from nnverify.frontend.graph import Constant, Factor, Graph, Tensor, UnsupportedError, Value, moved, within_limit
+from nnverify.frontend.linear import difference, scaled
 from nnverify.frontend.operators.table import Call, rule
 
 _NEAREST: dict[bytes, Callable[[Constant], Constant]] = {
@@ -29,26 +28,40 @@ def pad(call: Call) -> Value:
         return x
     if mode != "constant":
         return moved(x, lambda array: np.pad(array, pads, mode))
-    given = call.slots[2] if len(call.slots) > 2 else None
+    given = call.optional(2)
     filler = np.array(call.attributes.get("value", 0), x.dtype) if given is None else given
-    if not isinstance(x, Tensor) and not isinstance(filler, Tensor):
-        return np.pad(x, pads, constant_values=filler.item())
-    inside, outside = call.graph.joined([x, filler])
-    return replace(inside, index=np.pad(inside.index, pads, constant_values=outside.index.item()))
+    return call.graph.combined([x, filler], lambda arrays: np.pad(arrays[0], pads, constant_values=arrays[1].item()))
 
 
-@rule("Resize", "Upsample")
+@rule("Resize", "Upsample", limits="the nearest or the linear mode, without antialiasing")
 def resize(call: Call) -> Value:
-    x = call.inputs[0]
-    if call.attributes.get("mode", b"nearest") != b"nearest":
-        raise UnsupportedError("only the nearest mode is supported")
+    x, mode = call.inputs[0], call.attributes.get("mode", b"nearest")
+    if mode not in (b"nearest", b"linear", b"bilinear") or call.attributes.get("antialias"):
+        raise UnsupportedError("its mode is cubic, or it antialiases")
     for axis, places in _places(call).items():
-        rounding = _NEAREST[call.attributes.get("nearest_mode", b"round_prefer_floor" if call.opset > 10 else b"floor")]
-        if call.opset <= 10 and len(places) < x.shape[axis]:
-            rounding = np.ceil
-        taken = np.clip(rounding(places), 0, x.shape[axis] - 1).astype(int)
-        x = moved(x, lambda array, taken=taken, axis=axis: array.take(taken, axis))  # type: ignore[misc]
+        if mode != b"nearest":
+            call.real()
+            x = _interpolated(call.graph, x, axis, places)
+        elif call.opset > 10:
+            x = _taken(x, axis, _NEAREST[call.attributes.get("nearest_mode", b"round_prefer_floor")](places))
+        else:
+            x = _taken(x, axis, np.ceil(places) if len(places) < x.shape[axis] else np.floor(places))
     return x
+
+
+def _taken(x: Value, axis: int, places: Constant) -> Value:
+    return moved(x, lambda array: array.take(places.astype(int), axis, mode="clip"))
+
+
+def _interpolated(graph: Graph, x: Value, axis: int, places: Constant) -> Tensor:
+    """A runtime may round a place otherwise, by some units for each element of the axis, and so each weight."""
+    places = np.clip(places.astype(float), 0, x.shape[axis] - 1)
+    start, trailing = np.floor(places), [1] * (len(x.shape) - 1 - axis % len(x.shape))
+    a, b = (_taken(x, axis, start + step) for step in (0, 1))
+    rise = scaled(graph, difference(graph, b, a, exact=True), Factor((places - start).reshape(-1, *trailing)), 0)
+    terms = [graph.term(graph.tensor(part), rise.shape) for part in (a, rise, b)]
+    terms.append(graph.term(graph.tensor(b), rise.shape, Factor(-np.ones(()))))  # b − b rounds in proportion to b
+    return graph.affine(terms, np.zeros(rise.shape), 4 * x.shape[axis] + 8, x.dtype)
 
 
 def _places(call: Call) -> dict[int, Constant]:
@@ -68,7 +81,7 @@ def _places(call: Call) -> dict[int, Constant]:
     within_limit([*new.astype(int).tolist(), int(np.prod(shape) // old.prod())])
     mode = call.attributes.get("coordinate_transformation_mode", b"half_pixel" if call.opset > 10 else b"asymmetric")
     lengths = zip(axes, old, new, scales, strict=True)
-    return {axis: _transformed(mode, m, n, scale) for axis, m, n, scale in lengths if scale != 1}
+    return {axis: _transformed(mode, m, n, scale) for axis, m, n, scale in lengths if scale != 1 or m != n}
 
 
 def _transformed(mode: bytes, old: np.float32, new: np.float32, scale: np.float32) -> Constant:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.frontend.graph import Constant, Factor, Graph, Tensor, UnsupportedError, Value, within_limit
-from nnverify.frontend.operators.arithmetic import _sum, greatest, quotient, reciprocal
+from nnverify.frontend.linear import divided, reciprocal, total
 from nnverify.frontend.operators.table import Call, rule
+from nnverify.frontend.piecewise import greatest
 from nnverify.ir.convolution import Convolution
 from nnverify.ir.matrix import Matrix, compact, sparse
 from nnverify.ir.network import Term
@@ -36,18 +37,17 @@ class _Axis(NamedTuple):
         return np.arange(self.taps)[:, None] * self.dilation + np.arange(self.stops) * self.stride - self.before
 
 
-@rule("Conv")
+@rule("Conv", limits="a constant kernel")
 def convolve(call: Call) -> Value:
-    x, kernel = call.graph.tensor(call.inputs[0]), _kernel(call)
+    x, kernel = call.graph.tensor(call.real()), _kernel(call)
     axes = _sliding(call, x.shape[2:], kernel.value.shape[2:])
-    convolution = Convolution(kernel.value, _reads(axes, x.shape[0]), x.index[:, 0].size)
-    return _biased(call, x, kernel, convolution, [axis.stops for axis in axes], transposed=False)
+    return _by_kernel(call, x, kernel, axes, transposed=False)
 
 
-@rule("ConvTranspose")
+@rule("ConvTranspose", limits="a constant kernel")
 def convolve_transposed(call: Call) -> Value:
     """The transpose of the convolution that leads from the output back to the input."""
-    x, kernel = call.graph.tensor(call.inputs[0]), _kernel(call)
+    x, kernel = call.graph.tensor(call.real()), _kernel(call)
     mode, rank = call.attributes.get("auto_pad", b"NOTSET"), len(x.shape) - 2
     wanted = call.attributes.get("output_shape", [None] * rank)[-rank:]
     extras = call.attributes.get("output_padding", [0] * rank)
@@ -60,14 +60,12 @@ def convolve_transposed(call: Call) -> Value:
             length = min(axis.length * axis.stride, full) if length is None else length
             before = _padding_before(max(full - length, 0), mode)
         axes.append(axis._replace(length=length, before=before, stops=axis.length))
-    lengths = [axis.length for axis in axes]
-    convolution = Convolution(kernel.value, _reads(axes, x.shape[0]), math.prod(within_limit([x.shape[0], *lengths])))
-    return _biased(call, x, kernel, convolution, lengths, transposed=True)
+    return _by_kernel(call, x, kernel, axes, transposed=True)
 
 
 @rule("AveragePool", "GlobalAveragePool")
 def average_pool(call: Call) -> Value:
-    graph, x = call.graph, call.graph.tensor(call.inputs[0])
+    graph, x = call.graph, call.graph.tensor(call.real())
     axes = _sliding(call, x.shape[2:], call.attributes.get("kernel_shape", x.shape[2:]))
     reads, stops = _reads(axes, x.shape[0]), [axis.stops for axis in axes]
     if call.attributes.get("count_include_pad"):
@@ -75,26 +73,29 @@ def average_pool(call: Call) -> Value:
     counts = (_reads(axes, 1) >= 0).sum(axis=0).astype(float).reshape(stops)
     sums = Convolution(np.ones((x.shape[1], 1, 1, len(reads))), reads, x.index[:, 0].size)
     if np.ptp(counts):
-        return quotient(graph, _convolved(graph, x, sums, None, np.zeros(()), stops), counts)
-    share, error = reciprocal(Factor(counts.max()))
+        return divided(graph, _convolved(graph, x, sums, None, np.zeros(()), stops), Factor(counts))
+    share, error, _ = reciprocal(Factor(counts.max()))
     spread = None if error is None else sums * float(error)
     return _convolved(graph, x, sums * float(share), spread, np.zeros(()), stops, counts.max())
 
 
-@rule("MaxPool", "GlobalMaxPool")
+@rule("GlobalMaxPool")
+@rule("MaxPool", limits="its values, and not their indices")
 def max_pool(call: Call) -> Value:
-    x = call.graph.tensor(call.inputs[0])
+    x = call.graph.tensor(call.real())
     axes = _sliding(call, x.shape[2:], call.attributes.get("kernel_shape", x.shape[2:]))
     reads = _reads(axes, 1).T
     within_limit([*x.shape[:2], *reads.shape])
     windows = np.where(reads >= 0, x.index.reshape(*x.shape[:2], -1)[..., reads], -1)
-    return greatest(call.graph, replace(x, index=windows.reshape(*x.shape[:2], *(axis.stops for axis in axes), -1)))
+    y = greatest(call.graph, replace(x, index=windows))
+    return replace(y, index=y.index.reshape(*x.shape[:2], *(axis.stops for axis in axes)))
 
 
 def _kernel(call: Call) -> Factor:
+    call.require_finite_weights()
     if (kernel := call.graph.factor(call.inputs[1])) is None:
         raise UnsupportedError("its kernel depends on the input")
-    return kernel
+    return kernel.widened()
 
 
 def _axes(call: Call, lengths: Sequence[int], taps: Sequence[int]) -> list[_Axis]:
@@ -111,9 +112,9 @@ def _sliding(call: Call, lengths: Sequence[int], taps: Sequence[int]) -> list[_A
     for axis in _axes(call, lengths, taps):
         if mode.startswith(b"SAME"):
             stops = -(-axis.length // axis.stride)
-            total = max((stops - 1) * axis.stride + axis.span - axis.length, 0)
-            before = _padding_before(total, mode)
-            axes.append(axis._replace(before=before, after=total - before, stops=stops))
+            padding = max((stops - 1) * axis.stride + axis.span - axis.length, 0)
+            before = _padding_before(padding, mode)
+            axes.append(axis._replace(before=before, after=padding - before, stops=stops))
             continue
         stops, left_over = divmod(axis.before + axis.length + axis.after - axis.span + axis.stride, axis.stride)
         # One more window may hang over the end, unless it would start in the padding.
@@ -125,8 +126,8 @@ def _sliding(call: Call, lengths: Sequence[int], taps: Sequence[int]) -> list[_A
     return axes
 
 
-def _padding_before(total: int, mode: bytes) -> int:
-    return total // 2 if mode == b"SAME_UPPER" else total - total // 2
+def _padding_before(padding: int, mode: bytes) -> int:
+    return padding // 2 if mode == b"SAME_UPPER" else padding - padding // 2
 
 
 def _reads(axes: Sequence[_Axis], batch: int) -> IndexTable:
@@ -140,12 +141,14 @@ def _reads(axes: Sequence[_Axis], batch: int) -> IndexTable:
     return reads
 
 
-def _biased(call: Call, x: Tensor, kernel: Factor, table: Convolution, stops: list[int], transposed: bool) -> Tensor:
+def _by_kernel(call: Call, x: Tensor, kernel: Factor, axes: list[_Axis], transposed: bool) -> Tensor:
     """The convolution by an ONNX kernel, [outputs, channels of a group, *taps], plus the node's bias."""
+    reads, lengths = _reads(axes, x.shape[0]), [axis.length for axis in axes]
+    stops = lengths if transposed else [axis.stops for axis in axes]
 
     def by(values: Constant) -> Convolution:
-        grouped = values.reshape(call.attributes.get("group", 1), -1, values.shape[1], len(table.reads))
-        convolution = table.with_kernel(grouped.astype(np.float64))
+        grouped = values.reshape(call.attributes.get("group", 1), -1, values.shape[1], len(reads))
+        convolution = Convolution(grouped.astype(np.float64), reads, math.prod(within_limit([x.shape[0], *lengths])))
         return convolution.T if transposed else convolution
 
     weights = by(kernel.value)
@@ -154,7 +157,7 @@ def _biased(call: Call, x: Tensor, kernel: Factor, table: Convolution, stops: li
     if not isinstance(bias, Tensor):
         return _convolved(call.graph, x, weights, error, bias.reshape(shape), stops)
     product = _convolved(call.graph, x, weights, error, np.zeros(()), stops)
-    return _sum(call.graph, [product, replace(bias, index=bias.index.reshape(shape))], [1.0, 1.0])
+    return total(call.graph, [product, replace(bias, index=bias.index.reshape(shape))])
 
 
 def _convolved(
@@ -174,8 +177,8 @@ def _convolved(
     term = Term(source.node, _simplest(weights), None if error is None else _simplest(error))
     biases = np.broadcast_to(bias[..., None], within_limit([groups * outputs, x.shape[0], *stops]))
     divisors = None if divisor is None else np.full(biases.size, divisor)
-    # One rounding more for the bias, or two for a division by way of the reciprocal.
-    y = graph.affine([term], biases, channels * taps + 1 + (divisor is not None), x.dtype, divisors)
+    # Two roundings more: for the bias and a scale that is folded into the kernel, or for a division.
+    y = graph.affine([term], biases, channels * taps + 2, x.dtype, divisors)
     graph.accumulations[y.node] = channels * taps + 1
     return replace(y, index=y.index.swapaxes(0, 1))
 
