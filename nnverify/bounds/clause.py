@@ -3,7 +3,7 @@
 import math
 
 from nnverify.bounds.backward import CONSTANT, PAID, WORK, Backward, add_row, begin, descend, read_plane
-from nnverify.bounds.neurons import is_unstable, relax
+from nnverify.bounds.neurons import aim, relax
 from nnverify.bounds.planes import best_combination, clip
 from nnverify.bounds.system import RELU, System, evaluate
 from nnverify.native import lanes
@@ -33,7 +33,7 @@ def bound_clause(
     """
     atoms, bundle = len(forms), state.bundle
     for neuron in range(system.inputs, system.first_form):
-        if system.kind[neuron] == RELU:  # the clause before has aimed its slope
+        if system.kind[neuron] <= RELU:  # the clause before has aimed its slopes
             relax(system, state, lower, upper, neuron)
     count = atom_planes(system, state, forms, limits, bundle.cuts[0])
     margin = best_combination(bundle, count, lower, upper)
@@ -107,5 +107,4 @@ def _aim_slopes(system: System, state: Backward, lower: Vector, upper: Vector) -
         lanes.store(state.values, i, lanes.filled(state.bundle.point[i]))
     state.counts[WORK] += evaluate(system, upper, state.values, 1)
     for neuron in range(system.inputs, system.first_form):
-        if system.kind[neuron] == RELU and is_unstable(system, lower, upper, neuron):
-            state.lower_slope[neuron] = 1.0 if state.values[neuron, 0] > 0 else 0.0
+        aim(system, state, lower, upper, neuron)

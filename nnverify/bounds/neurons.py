@@ -76,6 +76,26 @@ def _relax_product(system: System, state: Backward, lower: Vector, upper: Vector
 
 
 @compiled
+def aim(system: System, state: Backward, lower: Vector, upper: Vector, neuron: int) -> None:
+    """Give a ReLU or a product the planes that are closest at the point in the first lane of `state.values`."""
+    kind, height = system.kind[neuron], state.values[neuron, 0]
+    if kind == RELU and is_unstable(system, lower, upper, neuron):
+        state.lower_slope[neuron] = 1.0 if height > 0 else 0.0
+    elif kind == PRODUCT:
+        # McCormick's planes: each is exact along the two edges that meet at one corner.
+        factor, x = neuron - 1, state.values[neuron - 1, 0]
+        box = x0, x1, y0, y1 = lower[factor], upper[factor], lower[neuron], upper[neuron]
+        across, up = (x - x0) * (y1 - y0), (height / x - y0) * (x1 - x0)
+        low = (y0, x0) if across + up < (x1 - x0) * (y1 - y0) else (y1, x1)
+        high = (y1, x0) if across < up else (y0, x1)
+        least, most = outwards(
+            product_intercepts(*box, low[0], low[1])[0], product_intercepts(*box, high[0], high[1])[1], system.gamma
+        )
+        set_lines(state, factor, low[0], 0.0, high[0], 0.0)
+        set_lines(state, neuron, low[1], least, high[1], most)
+
+
+@compiled
 def linearise(system: System, state: Backward, lower: Vector, upper: Vector, neuron: int) -> None:
     """Set both its lines to one, from which h is at most the gap away. A ReLU must be active."""
     kind, low, high = system.kind[neuron], lower[neuron], upper[neuron]
