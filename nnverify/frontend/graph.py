@@ -106,8 +106,12 @@ class Graph:
 
     def name(self) -> str:
         """For a nonlinear node: that of the exported tensor, numbered if this is not its first."""
-        self._names[self.scope] += 1
-        return self.scope if self._names[self.scope] == 1 else f"{self.scope}#{self._names[self.scope]}"
+        name = self.scope
+        while self._names[name]:
+            self._names[self.scope] += 1
+            name = f"{self.scope}#{self._names[self.scope]}"
+        self._names[name] += 1
+        return name
 
     def term(self, tensor: Tensor, shape: Sequence[int], factor: Factor | None = None) -> Term:
         """The tensor times the factor, elementwise, both broadcast to a shape."""
@@ -202,7 +206,7 @@ class Graph:
 
     def ending(self, tensor: Tensor) -> Ending:
         ending = self.endings.get(tensor.node, Ending())
-        return ending if ending.rows is None else ending._replace(rows=ending.rows[tensor.index.ravel()])
+        return ending._replace(places=tensor.index.ravel()) if ending.squashing else ending
 
     def network(self, outputs: Sequence[Value]) -> Network:
         views = self.joined(outputs)

@@ -16,7 +16,7 @@ class Accuracy(NamedTuple):
     """The error assumed of a runtime, in unit roundoffs."""
 
     relative: int
-    absolute: float
+    absolute: int
 
 
 ACCURACIES = {
@@ -35,7 +35,7 @@ ACCURACIES = {
 """Over eight times the worst seen of onnxruntime. The other functions are exact."""
 
 _ENDINGS = {
-    Function.SIGMOID: Ending(0.0, 1.0, squashing=Squashing.SIGMOID),
+    Function.SIGMOID: Ending(0.0, 1.0, squashing=Squashing.SIGMOID, roundings=ACCURACIES[Function.SIGMOID].absolute),
     **dict.fromkeys([Function.TANH, Function.ERF, Function.SIN, Function.COS], Ending(-1.0, 1.0)),
 }
 

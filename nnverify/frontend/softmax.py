@@ -19,7 +19,7 @@ _MOST_PAIRS = 2048  # each is a neuron
 _MASKED = 1000.0  # a logit whose constant part is so far below the others' is masked out
 
 
-def softmax_roundings(length: int) -> int:
+def _roundings(length: int) -> int:
     """Rounding a difference d of logits changes exp(d) by |d| units, and below −104 that underflows."""
     return length + 192
 
@@ -35,16 +35,16 @@ def softmax(graph: Graph, x: Tensor) -> Tensor:
         p = exactly(graph, Function.POWER, total(graph, [summed(graph, odds, exact=True), 1.0], exact=True), -1.0)
     else:
         p = exactly(graph, Function.EXP, difference(graph, x, _log_sum_exp(graph, x), exact=True))
-    return _squashed(graph, executed(graph, p, softmax_roundings(length)), x, 0.0, 1.0)
+    return _squashed(graph, executed(graph, p, _roundings(length)), x, 0.0, 1.0)
 
 
 def log_softmax(graph: Graph, x: Tensor) -> Tensor:
     y = difference(graph, x, _log_sum_exp(graph, x), exact=True)
-    return _squashed(graph, executed(graph, y, 8, softmax_roundings(x.shape[-1])), x, -np.inf, 0.0)
+    return _squashed(graph, executed(graph, y, 8, _roundings(x.shape[-1])), x, -np.inf, 0.0)
 
 
 def log_sum_exp(graph: Graph, x: Tensor) -> Tensor:
-    return executed(graph, _log_sum_exp(graph, x), 8, softmax_roundings(x.shape[-1]))
+    return executed(graph, _log_sum_exp(graph, x), 8, _roundings(x.shape[-1]))
 
 
 def _log_sum_exp(graph: Graph, x: Tensor) -> Tensor:
@@ -65,6 +65,6 @@ def _unmasked(graph: Graph, x: Tensor) -> np.ndarray:
 def _squashed(graph: Graph, y: Tensor, logits: Tensor, lower: float, upper: float) -> Tensor:
     """`y` is a whole node, in the order of the logits."""
     graph.logits[y.node] = replace(logits, index=logits.index.ravel())
-    rows = np.arange(logits.index.size) // logits.shape[-1]
-    graph.endings[y.node] = Ending(lower, upper, squashing=Squashing.SOFTMAX, rows=rows)
+    length = logits.shape[-1]
+    graph.endings[y.node] = Ending(lower, upper, False, Squashing.SOFTMAX, _roundings(length), length)
     return replace(y, index=y.index.reshape(logits.shape))

@@ -87,7 +87,13 @@ class Ending(NamedTuple):
     upper: float = np.inf
     is_clipped: bool = False  # the limits hold in any arithmetic, and not only on the reals
     squashing: Squashing | None = None
-    rows: Indices | None = None  # of a softmax: outputs with the same number are normalised together
+    roundings: int = 0  # the squashing's error in unit roundoffs: absolute for a sigmoid, relative for a softmax
+    length: int = 1  # of a softmax's rows
+    places: Indices | None = None  # of the outputs in those rows, laid end to end
+
+    @property
+    def is_silent(self) -> bool:
+        return self.lower == -np.inf and self.upper == np.inf
 
 
 class Obstacle(NamedTuple):

@@ -9,10 +9,10 @@ import numpy as np
 from nnverify.attack.gradient import Attack
 from nnverify.bounds.interval import interval_ranges, may_overflow
 from nnverify.bounds.linear import exported_ranges, linear_ranges
-from nnverify.engines import choose_engine, make_engine
+from nnverify.engines import choose_engine, make_engine, opaque
 from nnverify.engines.settle import UNBOUNDED
 from nnverify.frontend.cases import split_cases
-from nnverify.frontend.onnx_model import read_model
+from nnverify.frontend.onnx_model import read_model, specialised
 from nnverify.frontend.vnnlib import read_property
 from nnverify.ir.errors import InputError
 from nnverify.ir.formula import atoms
@@ -25,6 +25,7 @@ from nnverify.ir.rounding import FLOAT32, REAL, Precision
 from nnverify.jobs.replay import Replay
 from nnverify.jobs.runtime import Runtime
 from nnverify.jobs.vacuity import vacuity
+from nnverify.passes.endings import use_endings, without_unread_opaque
 from nnverify.passes.prepare import prepare
 from nnverify.search.loop import Outcome, Search
 from nnverify.search.subproblem import Engine
@@ -95,13 +96,36 @@ def solve(
 ) -> Result:
     if not problem.cases:
         return Result(Verdict.UNSAT)
-    query = bound_inputs(prepare(problem, precision_of(options)))
-    engine, attack, threads = hire(query, options, tell)
-    outcome = Search(engine, attack, Replay(runtime, problem.property, query, options.seed), tell).run(
-        threads, deadline
-    )
+    problem, name = specialise(problem, runtime), choose_engine(options)
+    query = query_for(problem, options)
+    if opaque.obstacle(query):
+        name, (engine, attack, threads) = opaque.NAME, Crew(opaque.make(query, options, tell), None, options.threads)
+    else:
+        engine, attack, threads = hire(query, options, tell)
+    outcome = Search(engine, attack, Replay(runtime, problem, query, options.seed), tell).run(threads, deadline)
     verdict, reason = _conclude(outcome, query, problem.property)
-    return Result(verdict, reason, outcome.witness, outcome.statistics, (), choose_engine(options), engine.trusts)
+    evaluated = [f"{opaque.RUNTIME_TRUST} of {node.place} on constants" for node in problem.model.evaluated[:1]]
+    trusts = ", and on ".join(filter(None, [engine.trusts, *(() if name == opaque.NAME else evaluated)]))
+    return Result(verdict, reason, outcome.witness, outcome.statistics, (), name, trusts)
+
+
+def specialise(problem: Problem, runtime: Runtime) -> Problem:
+    """What cannot be bounded may yet be evaluated, where the property fixes its inputs."""
+    if not problem.model.obstacles:
+        return problem
+    box = hull(problem.cases)
+    model = specialised(problem.model, np.where(box.lower == box.upper, box.lower, np.nan))
+    runtime.check_reading(box, model)
+    return problem._replace(model=model)
+
+
+def query_for(problem: Problem, options: Options) -> Query:
+    precision = precision_of(options)
+    if precision != REAL and problem.model.precision != precision:
+        raise InputError(
+            problem.model.path, "computes in float16, whose rounding is not covered; use --arithmetic real"
+        )
+    return bound_inputs(prepare(without_unread_opaque(use_endings(problem, precision)), precision))
 
 
 def precision_of(options: Options) -> Precision:
@@ -109,6 +133,8 @@ def precision_of(options: Options) -> Precision:
 
 
 def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, str]:
+    if opaque.obstacle(query) and not opaque.is_table(query) and outcome.verdict != Verdict.SAT:
+        return Verdict.UNKNOWN, opaque.give_up_reason(query)
     if outcome.verdict == Verdict.UNSAT and may_overflow_in(query):
         _require_bounds(query, prop)
         return Verdict.UNKNOWN, "the property holds unless float32 overflows, which could not be ruled out"
@@ -120,7 +146,7 @@ def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, 
 
 
 def may_overflow_in(query: Query) -> bool:
-    if query.precision == REAL:
+    if query.precision == REAL or opaque.obstacle(query):  # a table holds the executed values themselves
         return False
 
     def overflows(ranges: list[Interval]) -> bool:

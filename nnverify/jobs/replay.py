@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nnverify.ir.formula import Atom, reasons
-from nnverify.ir.matrix import Matrix, absolute
-from nnverify.ir.network import Affine
-from nnverify.ir.problem import Box, Property
+from nnverify.ir.formula import And, Atom, Formula, double_above, reasons
+from nnverify.ir.problem import Box, Problem
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.result import MetConstraint, Witness
 from nnverify.jobs.runtime import Runtime
@@ -18,8 +16,10 @@ _ATTEMPTS = 64
 
 
 class Replay:
-    def __init__(self, runtime: Runtime, prop: Property, query: Query, seed: int) -> None:
-        self._runtime, self._property, self._query, self._seed = runtime, prop, query, seed
+    def __init__(self, runtime: Runtime, problem: Problem, query: Query, seed: int) -> None:
+        """The query's cases are the problem's, though it may state them of the logits."""
+        self._runtime, self._query, self._seed = runtime, query, seed
+        self._property, self._cases = problem.property, problem.cases
 
     def __call__(self, candidate: Candidate) -> Witness | None:
         """Try the candidate, then climb among its neighbours: rounding may have cost it a thin margin."""
@@ -30,7 +30,7 @@ class Replay:
             point = first_tries[attempt] if attempt < len(first_tries) else self._neighbour(best)
             point = self._representable(point, box)
             outputs = self._runtime.run(point)
-            margin = self._margin(candidate.case, point, outputs)
+            margin = _margin(self._cases[candidate.case].formula, {"X": point, "Y": outputs})
             if not margin > 0 and (witness := self._witness(point, outputs)):
                 return witness
             if margin <= least:
@@ -54,14 +54,6 @@ class Replay:
         typed = np.concatenate([_nearest(double[p], lower[p], upper[p], dtype) for p, dtype in self._runtime.types])
         return np.where(box.admits(typed), typed, np.where(double - lower <= upper - double, lower, upper))
 
-    def _margin(self, case: int, inputs: Vector, outputs: Vector) -> float:
-        """A guide only: it is rounded, and lowered by as much."""
-        conditions, forms = self._query.conditions, self._query.exported.nodes[-1]
-        assert isinstance(forms, Affine)
-        terms: list[tuple[Matrix, Vector]] = [(t.weights, outputs if t.source else inputs) for t in forms.terms]
-        values = sum((m @ v - 2.0**-40 * (absolute(m) @ np.abs(v)) for m, v in terms), forms.bias)
-        return float(conditions.margin(case, conditions.atom_margins(case, values)))
-
     def _witness(self, inputs: Vector, outputs: Vector) -> Witness | None:
         """It must hold both for the graph as written and as onnxruntime optimises it by default."""
         if self._met(inputs, outputs) is None:
@@ -81,6 +73,15 @@ class Replay:
         if not (np.isfinite(executed).all() and self._property.box.admits(inputs).all()):
             return None
         return reasons(self._property.formula, {"X": inputs.tolist(), "Y": outputs.tolist()})
+
+
+def _margin(formula: Formula, values: dict[str, Vector]) -> float:
+    """A guide only: it is rounded, and lowered by as much."""
+    if isinstance(formula, Atom):
+        products = [float(weight) * values[kind][index] for (kind, index), weight in formula.form]
+        return float(sum(product - 2.0**-40 * abs(product) for product in products) - double_above(formula.limit))
+    margins = [_margin(part, values) for part in formula.parts]
+    return max(margins, default=-np.inf) if isinstance(formula, And) else min(margins, default=np.inf)
 
 
 def _spacing(values: Vector, dtype: np.dtype[Any]) -> Vector:

@@ -15,6 +15,7 @@ from nnverify.frontend.operators.reductions import REDUCTIONS
 from nnverify.frontend.operators.table import Call, rule
 from nnverify.frontend.softmax import softmax
 from nnverify.ir.functions import Function
+from nnverify.ir.problem import Ending, Squashing
 
 _SINGLE = np.dtype(np.float32)  # of these operators' attributes and results
 
@@ -47,11 +48,14 @@ def normalizer(call: Call) -> Value:
     graph, x, norm = call.graph, call.graph.tensor(call.real()), call.attributes.get("norm", b"MAX").decode()
     if norm not in ("L1", "L2"):
         raise UnsupportedError(f"its norm is {norm}")
-    ending, length = graph.ending(x), x.shape[-1]
-    whole_rows = np.array_equal(x.index.ravel(), np.arange(graph.size_of(x))) and ending.lower == 0
-    if norm == "L1" and whole_rows and np.array_equal(np.asarray(ending.rows), np.arange(x.index.size) // length):
-        y = executed(graph, x, 2 * length + 256)  # a softmax already sums to 1
-        graph.endings[y.node], graph.logits[y.node] = graph.endings[x.node], graph.logits[x.node]
+    ending = graph.endings.get(x.node, Ending())
+    is_softmax = ending.squashing == Squashing.SOFTMAX and ending.lower == 0 and ending.length == x.shape[-1]
+    if norm == "L1" and is_softmax and np.array_equal(x.index.ravel(), np.arange(graph.size_of(x))):
+        y = executed(graph, x, 2 * ending.roundings)  # it already sums to 1
+        graph.endings[y.node], graph.logits[y.node] = (
+            ending._replace(roundings=3 * ending.roundings),
+            graph.logits[x.node],
+        )
         return replace(y, dtype=_SINGLE)
     return converted(graph, quotient(graph, x, REDUCTIONS[f"Reduce{norm}"](graph, x)), _SINGLE)
 
