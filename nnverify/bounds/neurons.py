@@ -6,7 +6,6 @@ from nnverify.bounds.relaxation import outwards, product_intercepts, relax_curve
 from nnverify.bounds.system import CURVE_WORK, FACTOR, PRODUCT, RELU, System
 from nnverify.ir.functions import derivative, is_staircase, value_range
 from nnverify.ir.interval import product_range
-from nnverify.ir.rounding import above
 from nnverify.native.arrays import Vector
 from nnverify.native.marks import compiled
 
@@ -28,11 +27,12 @@ def _is_bent(system: System, lower: Vector, upper: Vector, neuron: int) -> bool:
         least, most = value_range(kind, 0.0, lower[neuron], upper[neuron])
         return bool(least < most)
     partner = neuron + 1 if kind == FACTOR else neuron - 1 if kind == PRODUCT else neuron
-    return _varies(system, lower, upper, neuron) and _varies(system, lower, upper, partner)
+    return varies(system, lower, upper, neuron) and varies(system, lower, upper, partner)
 
 
 @compiled
-def _varies(system: System, lower: Vector, upper: Vector, row: int) -> bool:
+def varies(system: System, lower: Vector, upper: Vector, row: int) -> bool:
+    """By more than rounding errors would explain."""
     return not upper[row] - lower[row] - 8 * system.slack[row] < _NARROW * abs(upper[row] + lower[row])
 
 
@@ -42,7 +42,7 @@ def relax(system: System, state: Backward, lower: Vector, upper: Vector, neuron:
     kind, low, high = system.kind[neuron], lower[neuron], upper[neuron]
     if kind == RELU:
         lower_slope, upper_slope, offset = relax_relu(low, high, system.gamma)
-        set_lines(state, neuron, lower_slope, 0.0, upper_slope, offset)
+        _set_lines(state, neuron, lower_slope, 0.0, upper_slope, offset)
         state.gap[neuron], state.least[neuron], state.most[neuron] = offset, max(low, 0.0), max(high, 0.0)
     elif kind == PRODUCT:
         _relax_product(system, state, lower, upper, neuron)
@@ -54,7 +54,7 @@ def relax(system: System, state: Backward, lower: Vector, upper: Vector, neuron:
 def _relax_curve(system: System, state: Backward, low: float, high: float, neuron: int) -> None:
     function, exponent = system.kind[neuron], system.exponent[system.origin[neuron]]
     lower_slope, least, upper_slope, most = relax_curve(function, exponent, low, high, system.gamma)
-    set_lines(state, neuron, lower_slope, least, upper_slope, most)
+    _set_lines(state, neuron, lower_slope, least, upper_slope, most)
     state.gap[neuron] = most - least + (upper_slope - lower_slope) * (low / 2 + high / 2)
     state.least[neuron], state.most[neuron] = value_range(function, exponent, low, high)
     state.counts[WORK] += 30 * CURVE_WORK
@@ -68,8 +68,8 @@ def _relax_product(system: System, state: Backward, lower: Vector, upper: Vector
     factor_slope, slope = box[2] / 2 + box[3] / 2, box[0] / 2 + box[1] / 2
     least, most = product_intercepts(*box, factor_slope, slope)
     least, most = outwards(least, most, system.gamma)
-    set_lines(state, factor, factor_slope, 0.0, factor_slope, 0.0)
-    set_lines(state, neuron, slope, least, slope, most)
+    _set_lines(state, factor, factor_slope, 0.0, factor_slope, 0.0)
+    _set_lines(state, neuron, slope, least, slope, most)
     state.gap[factor] = state.gap[neuron] = (most - least) / 2
     state.least[neuron], state.most[neuron] = product_range(*box)
     state.counts[WORK] += 2 * CURVE_WORK
@@ -91,8 +91,8 @@ def aim(system: System, state: Backward, lower: Vector, upper: Vector, neuron: i
         least, most = outwards(
             product_intercepts(*box, low[0], low[1])[0], product_intercepts(*box, high[0], high[1])[1], system.gamma
         )
-        set_lines(state, factor, low[0], 0.0, high[0], 0.0)
-        set_lines(state, neuron, low[1], least, high[1], most)
+        _set_lines(state, factor, low[0], 0.0, high[0], 0.0)
+        _set_lines(state, neuron, low[1], least, high[1], most)
 
 
 @compiled
@@ -109,12 +109,18 @@ def linearise(system: System, state: Backward, lower: Vector, upper: Vector, neu
         exponent = system.exponent[system.origin[neuron]]
         slope = derivative(kind, exponent, low / 2 + high / 2)
         least, most = intercepts(kind, exponent, low, high, slope)
-    offset = least / 2 + most / 2
-    set_lines(state, neuron, slope, offset, slope, offset)
-    state.gap[neuron] = above(max(most - offset, offset - least)) + system.gamma * abs(offset) if kind != RELU else 0.0
+    set_line(state, neuron, slope, least, most, system.gamma)
 
 
 @compiled
-def set_lines(state: Backward, neuron: int, lower_slope: float, least: float, upper_slope: float, most: float) -> None:
+def set_line(state: Backward, neuron: int, slope: float, least: float, most: float, gamma: float) -> None:
+    """One line midway between two intercepts. The gap also pays for the rounding of a pass's constant."""
+    offset = least / 2 + most / 2
+    _set_lines(state, neuron, slope, offset, slope, offset)
+    state.gap[neuron] = (1 + gamma) * max(most - offset, offset - least) + gamma * abs(offset)
+
+
+@compiled
+def _set_lines(state: Backward, neuron: int, lower_slope: float, least: float, upper_slope: float, most: float) -> None:
     state.lower_slope[neuron], state.lower_offset[neuron] = lower_slope, least
     state.upper_slope[neuron], state.upper_offset[neuron] = upper_slope, most

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.bounds.backward import CONSTANT, PAID, VISITS, WORK, Backward, add_row, begin, descend
-from nnverify.bounds.neurons import is_unstable, linearise, set_lines
+from nnverify.bounds.neurons import is_unstable, linearise, set_line, varies
 from nnverify.bounds.relaxation import row_slack
 from nnverify.bounds.system import FACTOR, PRODUCT, RELU, UNUSED, System, find_repeats
 from nnverify.bounds.tighten import extent
@@ -15,6 +15,7 @@ from nnverify.native.marks import compiled
 
 LEVELS = 24
 _SPARE_ENTRIES = 4096
+_GONE, _FIXED, _LIVE = 0, 1, 2  # the fates of a variable
 _FILL_IN = 1.3  # how many more entries a system may have for having fewer rows
 
 
@@ -35,6 +36,7 @@ class Systems(NamedTuple):
     exponent: Vector
     repeats: FlagTable
     origin: IndexTable
+    fates: Indices
     kept: Indices  # after a shrink, the old number of each new variable
     renumbered: Indices  # and the reverse
 
@@ -57,6 +59,7 @@ class Systems(NamedTuple):
             exponent=whole.exponent,
             repeats=np.zeros(shape, bool),
             origin=np.zeros(shape, np.int64),
+            fates=np.zeros(whole.size, np.int64),
             kept=np.zeros(whole.size, np.int64),
             renumbered=np.zeros(whole.size, np.int64),
         )
@@ -95,12 +98,9 @@ def shrink(stack: Systems, level: int, state: Backward, lower: Vector, upper: Ve
     """
     if level + 1 == LEVELS:
         return False
-    old, live_entries = system_at(stack, level), 0
-    for row in range(old.inputs, old.size):
-        if not _is_gone(old, upper, row):
-            for entry in range(old.starts[row], old.starts[row + 1]):
-                live_entries += not _is_gone(old, upper, old.columns[entry])
-    # Substitution fills rows in. Where that costs more than it saves, only the dead neurons go.
+    old = system_at(stack, level)
+    live_entries = _find_fates(old, lower, upper, stack.fates)
+    # Substitution fills rows in. Where that costs more than it saves, only dead and fixed neurons go.
     for substitute in (True, False):
         if _build(stack, level, state, lower, upper, open_forms, substitute, int(_FILL_IN * live_entries) + old.size):
             return True
@@ -108,9 +108,23 @@ def shrink(stack: Systems, level: int, state: Backward, lower: Vector, upper: Ve
 
 
 @compiled
-def _is_gone(system: System, upper: Vector, variable: int) -> bool:
-    is_neuron = system.inputs <= variable < system.first_form
-    return is_neuron and ((system.kind[variable] == RELU and upper[variable] <= 0) or system.layer[variable] == UNUSED)
+def _find_fates(system: System, lower: Vector, upper: Vector, fates: Indices) -> int:
+    """A variable is fixed if it reads none that varies on the box. Returns how many entries join live variables."""
+    live_entries = 0
+    for variable in range(system.inputs):
+        fates[variable] = _FIXED if lower[variable] == upper[variable] else _LIVE
+    for row in range(system.inputs, system.size):
+        is_neuron, own = row < system.first_form, 0
+        if is_neuron and ((system.kind[row] == RELU and upper[row] <= 0) or system.layer[row] == UNUSED):
+            fates[row] = _GONE
+            continue
+        for entry in range(system.starts[row], system.starts[row + 1]):
+            own += fates[system.columns[entry]] == _LIVE
+        fates[row] = _FIXED if is_neuron and own == 0 and not varies(system, lower, upper, row) else _LIVE
+        if system.kind[row] == PRODUCT:
+            fates[row] = fates[row - 1] = max(fates[row], fates[row - 1])
+        live_entries += own
+    return live_entries
 
 
 @compiled
@@ -126,18 +140,18 @@ def _build(
 ) -> bool:
     old, size = system_at(stack, level), 0
     for variable in range(old.size):
-        is_gone = _is_gone(old, upper, variable)
-        is_live = not is_gone and old.inputs <= variable < old.first_form
-        is_merged = substitute and is_live and not is_unstable(old, lower, upper, variable)
-        stack.renumbered[variable] = -1 if is_gone or is_merged else size
+        fate, is_neuron = stack.fates[variable], old.inputs <= variable < old.first_form
+        is_merged = substitute and is_neuron and fate == _LIVE and not is_unstable(old, lower, upper, variable)
+        stack.renumbered[variable] = -1 if is_merged or (is_neuron and fate != _LIVE) else size
         if stack.renumbered[variable] >= 0:
             stack.kept[size] = variable
             size += 1
         # A pass with these lines goes through the merged neurons and stops at the others.
-        set_lines(state, variable, 0.0, 0.0, 0.0, 0.0)
-        state.gap[variable] = 0.0
+        set_line(state, variable, 0.0, 0.0, 0.0, old.gamma)
         if is_merged:
             linearise(old, state, lower, upper, variable)
+        elif is_neuron and fate == _FIXED and old.kind[variable] != FACTOR:
+            set_line(state, variable, 0.0, state.least[variable], state.most[variable], old.gamma)
     stack.sizes[level + 1] = size
     new, first_entry = system_at(stack, level + 1), int(old.starts[old.size])
     limit = min(first_entry + most_entries, len(stack.weights))

@@ -3,15 +3,23 @@
 import math
 import sys
 from fractions import Fraction
+from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
 
 from nnverify.ir.formula import Atom, Formula, Or, all_of, any_of, double_above, is_false
 from nnverify.ir.problem import Box, Case, Property
 
 _MAX_PRODUCT = 1024  # cases that crossing two disjunctions of boxes may make
+_UNLIMITED = math.inf, True
 
-Limits = dict[tuple[int, bool], tuple[float, bool]]
-"""(input, is upper) to (c, is closed), for x ≤ c or −x ≤ c. Of two limits, the lesser is the tighter."""
+Limit = tuple[float, bool]
+"""(c, is closed), for x ≤ c or −x ≤ c. Of two limits, the lesser is the tighter."""
+
+Limits = dict[int, Limit]
+"""By side: 2i is the lower end of input i, and 2i + 1 the upper."""
 
 
 class _Region(NamedTuple):
@@ -21,8 +29,10 @@ class _Region(NamedTuple):
 
 def split_cases(prop: Property) -> tuple[Case, ...]:
     """The cases whose box is not empty. Their union is the property."""
-    cases = (Case(_box(limits, prop.box), formula) for limits, formula in _regions(prop.formula))
-    return tuple(case for case in cases if not case.box.empty_ranges().any())
+    regions = _regions(prop.formula)
+    boxes = _boxes([region.limits for region in regions], len(prop.box.lower)) & prop.box
+    parts = zip(regions, np.count_nonzero(boxes.empty_ranges(), axis=1), *boxes, strict=True)
+    return tuple(Case(Box(*box), region.formula) for region, is_empty, *box in parts if not is_empty)
 
 
 def _regions(formula: Formula) -> list[_Region]:
@@ -41,7 +51,10 @@ def _conjunction_regions(formula: Formula) -> list[_Region]:
     crossed: list[tuple[Limits, list[Formula]]] = [({}, [])]
     for part in [formula] if isinstance(formula, Atom) else formula.parts:
         if isinstance(part, Atom):
-            if not _absorb(shared, part):
+            side, limit, is_whole = _limit_in(part)
+            if side >= 0 and (side not in shared or limit < shared[side]):
+                shared[side] = limit
+            if not is_whole:
                 rest.append(part)
             continue
         options = _regions(part)
@@ -55,18 +68,16 @@ def _conjunction_regions(formula: Formula) -> list[_Region]:
     return [_Region(_meet(shared, limits), all_of(rest + parts)) for limits, parts in crossed]
 
 
-def _absorb(limits: Limits, atom: Atom) -> bool:
-    """Tighten the limits by a bound on one input. True if they then say all that the atom does."""
+@lru_cache(2**14)
+def _limit_in(atom: Atom) -> tuple[int, Limit, bool]:
+    """The side that the atom bounds, or -1; the limit; and whether that says all that the atom does."""
     (kind, index), weight = atom.form[0]
-    if kind != "X" or len(atom.form) > 1:
-        return False
-    quotient = atom.limit if abs(weight) == 1 else Fraction(atom.limit) / abs(Fraction(weight))
-    if not -sys.float_info.max <= quotient <= sys.float_info.max:
-        return False
-    end = double_above(quotient)
-    limit = end, not atom.strict
-    limits[index, weight > 0] = min(limit, limits.get((index, weight > 0), limit))
-    return end == quotient
+    if kind == "X" and len(atom.form) == 1:
+        quotient = atom.limit if abs(weight) == 1 else Fraction(atom.limit) / abs(Fraction(weight))
+        if -sys.float_info.max <= quotient <= sys.float_info.max:
+            end = double_above(quotient)
+            return 2 * index + (weight > 0), (end, not atom.strict), end == quotient
+    return -1, _UNLIMITED, False
 
 
 def _meet(first: Limits, second: Limits) -> Limits:
@@ -74,15 +85,14 @@ def _meet(first: Limits, second: Limits) -> Limits:
 
 
 def _hull(regions: list[_Region]) -> Limits:
-    unlimited = math.inf, True
-    return {side: max(region.limits.get(side, unlimited) for region in regions) for side in regions[0].limits}
+    return {side: max(region.limits.get(side, _UNLIMITED) for region in regions) for side in regions[0].limits}
 
 
-def _box(limits: Limits, outer: Box) -> Box:
-    box = Box.everything(len(outer.lower))
-    for (index, is_upper), (limit, is_closed) in limits.items():
-        if is_upper:
-            box.upper[index], box.upper_open[index] = limit, not is_closed
-        else:
-            box.lower[index], box.lower_open[index] = -limit, not is_closed
-    return box & outer
+def _boxes(limits: list[Limits], inputs: int) -> Box:
+    """With a row for each."""
+    rows = np.repeat(np.arange(len(limits)), list(map(len, limits)))
+    sides = np.fromiter(chain.from_iterable(limits), np.int64)
+    given = np.fromiter(chain.from_iterable(chain.from_iterable(map(dict.values, limits))), np.float64)
+    ends, is_open = np.full((len(limits), 2 * inputs), np.inf), np.zeros((len(limits), 2 * inputs), bool)
+    ends[rows, sides], is_open[rows, sides] = given[::2], given[1::2] == 0
+    return Box(-ends[:, ::2], ends[:, 1::2], is_open[:, ::2], is_open[:, 1::2])

@@ -36,6 +36,7 @@ class PropertyBuilder:
         self._model = model
         self._sizes = {"X": model.network.nodes[0].size, "Y": model.network.nodes[-1].size}
         self._declared: dict[str, Variable] = {}
+        self._plain: dict[str, Atom] = {}
         self._box = Box.everything(self._sizes["X"])
 
     def build(self, path: str, tree: ParseTree) -> Property:
@@ -103,12 +104,7 @@ class PropertyBuilder:
         """One formula, or a run of plain comparisons."""
         head, *operands = tree.children
         if tree.data == "comparisons":
-            words = _words(head)
-            parts = zip(words[::3], self._variables(words[1::3], head), _numbers(words[2::3], head), strict=True)
-            return [
-                Atom(((variable, 1.0),), limit, False) if relation == "<=" else Atom(((variable, -1.0),), -limit, False)
-                for relation, variable, limit in parts
-            ]
+            return self._plain_atoms(head)
         if tree.data == "truth":
             return [all_of([]) if head == "true" else any_of([])]
         _check_depth(depth, head)
@@ -117,6 +113,17 @@ class PropertyBuilder:
             pairs = combinations(terms, 2) if head in ("distinct", "!=") else pairwise(terms)
             return [all_of([_compare(left, head, right) for left, right in pairs])]
         return [_connect(head, [part for operand in operands for part in self._formulas(operand, depth + 1)])]
+
+    def _plain_atoms(self, run: Token) -> list[Formula]:
+        """A union of many boxes repeats most of its comparisons, so each is read once."""
+        texts = run.split(")")[:-1]
+        if new := [text for text in texts if text not in self._plain]:
+            words = _words(" ".join(new))
+            parts = zip(new, words[::3], self._variables(words[1::3], run), _numbers(words[2::3], run), strict=True)
+            for text, relation, variable, limit in parts:
+                sign = 1.0 if relation == "<=" else -1.0
+                self._plain[text] = Atom(((variable, sign),), sign * limit, False)
+        return [self._plain[text] for text in texts]
 
     def _term(self, tree: ParseTree, depth: int) -> Linear:
         head, *operands = tree.children
@@ -133,7 +140,7 @@ class PropertyBuilder:
         return first
 
 
-def _words(run: Token) -> list[str]:
+def _words(run: str) -> list[str]:
     return run.translate(_SPACES_FOR_BRACKETS).split()
 
 

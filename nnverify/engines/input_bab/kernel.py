@@ -38,6 +38,7 @@ from nnverify.native.marks import compiled
 from nnverify.native.rows import copy
 
 _SHRINK_RATIO = 0.7  # of unstable neurons, between one system and the next
+_MOSTLY = 0.75
 _MAX_MISSES = 48
 _MAX_LINEAR_MISSES = 6  # splitting a linear piece only yields other candidates
 _UNBOUNDED_MISS = 0.125
@@ -76,9 +77,9 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace, rules: R
         space.path.upper[top],
         space.closed[top],
     )
-    case, system, findings = int(notes[CASE]), system_at(space.systems, int(notes[LEVEL])), space.findings
+    case, findings = int(notes[CASE]), space.findings
 
-    tighten(system, errors, rules.methods | INTERVALS * (notes[AGE] == 0), space.backward, lower, upper)
+    system = _tighten(errors, conditions, space, rules, top)
     if not _bound_formula(system, conditions, space, top):
         space.path.counts[COUNT] -= 1
         return False
@@ -112,6 +113,23 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace, rules: R
         _shrink_system(system, conditions, space, top)
     _split(space, top, axis)
     return False
+
+
+@compiled
+def _tighten(errors: RowErrors, conditions: Conditions, space: Workspace, rules: Rules, top: int) -> System:
+    """Where the box fixes most inputs, most neurons are constants, and they go before any backward pass."""
+    notes, lower, upper = space.path.notes[top], space.path.lower[top], space.path.upper[top]
+    system, methods = system_at(space.systems, int(notes[LEVEL])), rules.methods | INTERVALS * (notes[AGE] == 0)
+    fixed = 0
+    for i in range(system.inputs):
+        fixed += lower[i] == upper[i]
+    if methods & INTERVALS and system.inputs > fixed > _MOSTLY * system.inputs:
+        tighten(system, errors, methods & INTERVALS, space.backward, lower, upper)
+        if space.backward.underflow[0] < math.inf:
+            _shrink_system(system, conditions, space, top)
+            system, methods = system_at(space.systems, int(notes[LEVEL])), rules.methods
+    tighten(system, errors, methods, space.backward, lower, upper)
+    return system
 
 
 @compiled
