@@ -145,9 +145,9 @@ def test_the_edge_of_a_domain_and_a_wide_range_are_no_obstacle(recipe, box, asse
 @pytest.mark.parametrize(
     ("recipe", "box"),
     [
-        ("Log x l; Sin l y", (-1, 1)),
-        ("Sqrt x r; Relu r s; Neg s y", (-2, -1)),
-        ("Reciprocal x r; Sin r y", (-1, 1)),
+        ("Log x l; Sin l s; Mul s,half y", (-1, 1)),
+        ("Sqrt x r; Relu r s; Sub one,s y", (-2, -1)),
+        ("Reciprocal x r; Sin r s; Mul s,half y", (-1, 1)),
         ("Exp x e; Div e,e y", (0, 1000)),
     ],
 )
@@ -164,12 +164,12 @@ def test_a_gap_that_a_jump_skips_is_unknown():
 
 
 def test_a_tie_is_not_left_to_the_solver_for_relus():
-    assert decide_by_hand("Sin x s; Relu s y", (1, 2), "(= Y_0 0.9)").verdict != Verdict.UNSAT
+    assert decide_by_hand("Sin x s; Relu s y", (1, 2), "(= Y_0 0.9)").verdict == Verdict.UNKNOWN
 
 
 @pytest.mark.parametrize("options", [{"engine": "smt"}, {"bound": "lp"}, {"tighten": "lp"}])
 def test_exact_methods_name_the_node_that_they_cannot_take(options):
-    model, text = model_of(nodes_of("Sin x y"), [1, 1]), property_text(1, 1, [(0, 1)], "(>= Y_0 2)")
+    model, text = model_of(nodes_of("Sin x y"), [1, 1]), property_text(1, 1, [(0, 1)], "(>= Y_0 0.9)")
     with pytest.raises(UnsuitedError, match=r"needs a piecewise-linear network, but found the sin at .*y"):
         verify(model, text, **{"engine": "input-bab"} | options)
 

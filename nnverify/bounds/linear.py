@@ -15,7 +15,7 @@ from nnverify.bounds.zonotope import zonotope_ranges
 from nnverify.ir.block import Block
 from nnverify.ir.interval import Interval, node_range
 from nnverify.ir.matrix import absolute
-from nnverify.ir.network import Affine, Network, Relu, sources
+from nnverify.ir.network import Affine, Elementwise, Network, Relu, sources
 from nnverify.ir.query import Query
 from nnverify.ir.rounding import REAL, TINY, below
 from nnverify.native.arrays import Flags, Floats, Indices, Vector
@@ -46,7 +46,7 @@ def linear_ranges(
 
 
 def relu_inputs(network: Network, ranges: list[Interval]) -> dict[str, Interval]:
-    return {node.name: ranges[node.source] for node in network.nodes if isinstance(node, Relu)}
+    return {node.name: ranges[node.source] for node in network.nodes if isinstance(node, Relu | Elementwise)}
 
 
 def exported_ranges(query: Query, fused_ranges: list[Interval]) -> list[Interval]:

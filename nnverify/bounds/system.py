@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.bounds.relaxation import pass_gamma
-from nnverify.ir.functions import value
+from nnverify.ir.functions import ACCURACY, value
 from nnverify.ir.interval import Interval, Ranges
 from nnverify.ir.matrix import Sparse, sparse
 from nnverify.ir.network import Affine, Elementwise, Network, Product, Relu, sources
@@ -136,6 +136,8 @@ def system_of(numbering: Numbering, summands: int) -> tuple[System, RowErrors]:
             system.kind[own], system.exponent[own] = node.function, node.exponent
         elif isinstance(node, Product):
             system.kind[own], system.kind[own - 1], system.layer[own - 1] = PRODUCT, FACTOR, index
+    if (system.kind > RELU).any():  # ties are told by the slack, so it has to outweigh the error of evaluating a curve
+        system = system._replace(gamma=system.gamma + 4 * ACCURACY)
     return system, RowErrors(np.concatenate(errors)[order], bias_error)
 
 

@@ -76,19 +76,22 @@ def _bound_by_intervals(
     state.underflow[0] += TINY * (size + error)
     state.counts[WORK] += 3 * int(system.starts[row + 1] - system.starts[row])
     narrow(lower, upper, row, least - slack + least * 0.0, most + slack + most * 0.0)
-    if system.kind[row] > RELU and lower[row] < 0 <= least and _keeps_sign(system, errors, state, row):
-        lower[row] = 0.0
+    if system.kind[row] > RELU and 0 <= least < 2 * slack:
+        narrow(lower, upper, row, _least_positive_sum(system, errors, state, row), math.inf)
 
 
 @compiled
-def _keeps_sign(system: System, errors: RowErrors, state: Backward, row: int) -> bool:
-    """Whether no term of the row is below 0. Its root is then defined, which any slack would hide."""
-    is_kept = system.bias[row] >= errors.bias[row]
+def _least_positive_sum(system: System, errors: RowErrors, state: Backward, row: int) -> float:
+    """If no term is below 0, errors are relative to the sum itself. Slack would hide that its root is defined."""
+    total = system.bias[row] - errors.bias[row]
+    is_positive = total >= 0
     for entry in range(system.starts[row], system.starts[row + 1]):
         column, weight = system.columns[entry], system.weights[entry]
-        is_kept &= abs(weight) >= errors.weights[entry] and math.isfinite(extent(state, column))
-        is_kept &= state.least[column] >= 0 if weight > 0 else state.most[column] <= 0
-    return is_kept
+        factor = abs(weight) - errors.weights[entry]
+        nearest = state.least[column] if weight > 0 else -state.most[column]
+        is_positive &= factor >= 0 and nearest >= 0
+        total += factor * nearest
+    return max(total * (1 - system.gamma) - TINY, 0.0) if is_positive and total < math.inf else -math.inf
 
 
 @compiled

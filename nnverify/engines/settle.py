@@ -6,7 +6,7 @@ import numpy as np
 
 from nnverify.bounds.linear import exported_ranges, linear_ranges, relu_inputs
 from nnverify.ir.interval import Interval
-from nnverify.ir.network import Elementwise, Network, Neuron, Opaque, Product
+from nnverify.ir.network import Elementwise, Network, Neuron, Product
 from nnverify.ir.piecewise import describe
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.rounding import REAL
@@ -56,8 +56,6 @@ def settle_unbounded(query: Query, subproblem: Subproblem) -> Expansion:
 def _unbounded(network: Network, ranges: list[Interval]) -> str:
     """What is wrong with the first nonlinear node whose range has neither end, or "" if there is none."""
     for node, (lower, upper) in zip(network.nodes, ranges, strict=True):
-        if isinstance(node, Opaque):
-            return f"{describe(node)} cannot be bounded, and no counterexample was found"
         if isinstance(node, Elementwise | Product) and np.any(np.isinf(lower) & np.isinf(upper)):
             return f"{describe(node)} may be undefined or overflow on some inputs, and no counterexample was found"
     return ""

@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.attack.gradient import Attack
-from nnverify.bounds.interval import interval_ranges, may_overflow
-from nnverify.bounds.linear import exported_ranges, linear_ranges
 from nnverify.engines import choose_engine, make_engine, opaque
 from nnverify.engines.settle import UNBOUNDED
 from nnverify.frontend.cases import split_cases
@@ -16,12 +14,12 @@ from nnverify.frontend.onnx_model import read_model, specialised
 from nnverify.frontend.vnnlib import read_property
 from nnverify.ir.errors import InputError
 from nnverify.ir.formula import atoms
-from nnverify.ir.interval import Interval
 from nnverify.ir.options import Options
 from nnverify.ir.problem import Problem, Property, hull
 from nnverify.ir.query import Query
 from nnverify.ir.result import Event, Result, Statistics, Verdict
 from nnverify.ir.rounding import FLOAT32, REAL, Precision
+from nnverify.jobs.overflow import can_overflow
 from nnverify.jobs.replay import Replay
 from nnverify.jobs.runtime import Runtime
 from nnverify.jobs.vacuity import vacuity
@@ -146,17 +144,8 @@ def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, 
 
 
 def may_overflow_in(query: Query) -> bool:
-    if query.precision == REAL or opaque.obstacle(query):  # a table holds the executed values themselves
-        return False
-
-    def overflows(ranges: list[Interval]) -> bool:
-        return may_overflow(query.exported, ranges, query.precision)
-
-    whole = hull(query.cases)
-    if not overflows(interval_ranges(query.exported, Interval(whole.lower, whole.upper), query.precision)):
-        return False
-    boxes = map(query.box, range(len(query.cases)))
-    return any(overflows(exported_ranges(query, linear_ranges(query.network, box))) for box in boxes)
+    # A table holds the executed values themselves.
+    return query.precision != REAL and not opaque.obstacle(query) and can_overflow(query)
 
 
 def _require_bounds(query: Query, prop: Property) -> None:

@@ -16,7 +16,6 @@ from nnverify.engines.roots import root_ranges, trust_in_bounds
 from nnverify.engines.settle import settle, settle_unbounded, too_close
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import entry_count
-from nnverify.ir.network import Opaque
 from nnverify.ir.options import Options
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.result import Event, Step
@@ -32,7 +31,6 @@ KERNEL = Kernel(explore)
 _MAX_NUMPY_ROOTS = 8
 _FORMULA_BUDGET = 10_000
 _SETTLE_WORK = 5_000_000
-_OPAQUE_WORK = 20_000_000_000
 # Once this many candidates have shown that there will be no proof, a failed one is no longer pursued.
 _MAX_LOST_CAUSES = 200
 
@@ -48,9 +46,8 @@ class InputBab:
         self.order, self.trusts = options.select, trust_in_bounds(options)
         self._methods = BACKWARD if options.intermediate == "recomputed" else 0
         self._axis = BY_WIDTH if options.branch == "longest" else BY_LOSS
-        self._is_opaque = any(isinstance(node, Opaque) for node in query.network.nodes)
         self._idle_spaces: list[ws.Workspace] = []
-        self._lost_causes = self._idle_work = 0
+        self._lost_causes = 0
         self._rationals = RationalSolver(_FORMULA_BUDGET)
 
     def start(self) -> Expansion:
@@ -63,21 +60,12 @@ class InputBab:
         return Expansion(open=[root for root in roots if root], nodes=len(query.cases) if use_numpy else 0)
 
     def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
-        if self._is_opaque:
-            return self._leave_to_attack(subproblems, budget)
         for position, subproblem in enumerate(subproblems):
             if subproblem.state[_STATUS] != ws.PLAIN or not np.isfinite(subproblem.box).all():
                 expansion = self._follow_up(subproblem)
                 others = [*subproblems[:position], *subproblems[position + 1 :]]
                 return expansion._replace(open=[*expansion.open, *others])
         return self._explore(subproblems, budget)
-
-    def _leave_to_attack(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
-        """The attack gets a share of the work that is reported here."""
-        self._idle_work += budget
-        if self._options.attack and self._idle_work < _OPAQUE_WORK:
-            return Expansion(subproblems, work=budget)
-        return Expansion(undecided=[too_close(self._query, subproblem) for subproblem in subproblems])
 
     def _trace(self, text: str) -> None:
         if self._options.trace:
@@ -90,7 +78,7 @@ class InputBab:
             *query.cases[case], self._rationals
         ):
             return None
-        if use_numpy and not self._is_opaque:
+        if use_numpy:
             ranges = root_ranges(query, case, self._options)
             bound = query.conditions.least_margin(case, ranges[-1].lower)
             self._trace(f"bound    the root's margin is at least {bound:.6g}")
@@ -116,14 +104,15 @@ class InputBab:
 
     def _assess(self, notes: Vector, candidate: Candidate) -> None:
         """Count it as a lost cause if no box around it, however small, could be proved."""
+        is_curved = not self._query.network.is_piecewise_linear
         if notes[ws.STATUS] == ws.SUSPECT:
             self._lost_causes += 1
-        elif self._query.precision != REAL or not self._query.network.is_piecewise_linear:
+        elif notes[ws.STATUS] == ws.HOPELESS and is_curved:  # at a pole or a jump, where more will be
+            self._lost_causes += _MAX_LOST_CAUSES // 10
+        elif self._query.precision != REAL or is_curved:
             ranges = linear_ranges(self._query.network, Interval(candidate.point, candidate.point))
             if not self._query.conditions.refuted(candidate.case, ranges[-1].lower):
                 self._lost_causes += 1
-            elif notes[ws.STATUS] == ws.HOPELESS:
-                self._lost_causes += not self._query.network.is_piecewise_linear  # at a pole, or a jump
             elif notes[ws.STATUS] == ws.TIED:
                 notes[ws.STATUS] = ws.SUSPECT  # no tie at all: a smaller box has less slack
 

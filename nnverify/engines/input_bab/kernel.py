@@ -41,7 +41,6 @@ _SHRINK_RATIO = 0.7  # of unstable neurons, between one system and the next
 _MOSTLY = 0.75
 _MAX_MISSES = 48
 _MAX_LINEAR_MISSES = 6  # splitting a linear piece only yields other candidates
-_UNBOUNDED_MISS = 0.125
 _NODE_WORK = 500
 
 
@@ -100,7 +99,7 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace, rules: R
         _leave(space, False)
         return False
     if not noise < math.inf:  # the box may hold a pole, or overflow
-        notes[MISSES] += _UNBOUNDED_MISS
+        notes[MISSES] += 0.5 if margin < math.inf else 8.0  # if the probes are undefined too, there is little hope
         axis, noise = axis if rules.persists and notes[MISSES] <= _MAX_MISSES else -1, 0.0
     # No split can refute a point whose margin is within the slack.
     if axis < 0 or (notes[STATUS] == PLAIN and not margin > noise):
