@@ -136,7 +136,7 @@ class InputBab:
             _put(pool, slot, subproblem)
         pool.counts[ws.COUNT] = len(subproblems)
         budget, axis = budget if KERNEL.is_native else budget // 1000, self._axis if axis is None else axis
-        rules = ws.Rules(budget, axis, self._methods, int(self._lost_causes < _MAX_LOST_CAUSES))
+        rules = ws.Rules(budget, axis, self._methods, int(self._lost_causes >= _MAX_LOST_CAUSES))
         KERNEL(errors, self._query.conditions, space, rules)
         candidates = []
         if (finder := pool.counts[ws.FINDER]) >= 0:

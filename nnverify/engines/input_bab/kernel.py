@@ -39,6 +39,7 @@ from nnverify.native.rows import copy
 
 _SHRINK_RATIO = 0.7  # of unstable neurons, between one system and the next
 _MOSTLY = 0.75
+_SLIVER = 2.0**-30  # of an input: too narrow to be worth searching for a witness
 _MAX_MISSES = 48
 _MAX_LINEAR_MISSES = 6  # splitting a linear piece only yields other candidates
 _NODE_WORK = 500
@@ -100,7 +101,9 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace, rules: R
         return False
     if not noise < math.inf:  # the box may hold a pole, or overflow
         notes[MISSES] += 0.5 if margin < math.inf else 8.0  # if the probes are undefined too, there is little hope
-        axis, noise = axis if rules.persists and notes[MISSES] <= _MAX_MISSES else -1, 0.0
+        axis, noise = -1 if rules.is_lost or notes[MISSES] > _MAX_MISSES else axis, 0.0
+    elif rules.is_lost and axis >= 0 and upper[axis] - lower[axis] < _SLIVER * abs(upper[axis]):
+        axis = -1
     # No split can refute a point whose margin is within the slack.
     if axis < 0 or (notes[STATUS] == PLAIN and not margin > noise):
         notes[MISSES] += 1

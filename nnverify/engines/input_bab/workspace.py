@@ -35,7 +35,7 @@ class Rules(NamedTuple):
     budget: int
     axis: int  # the input to halve, or a rule of `branch`
     methods: int  # of `tighten`, beside the intervals that a subproblem gets on leaving the pool
-    persists: int  # 1 while a box whose bounds are not finite is still worth splitting
+    is_lost: int  # 1 once there will be no proof, so that only a witness is left to find
 
 
 class Pile(NamedTuple):
