@@ -6,7 +6,7 @@ import click
 
 from nnverify import __version__
 
-_COMMANDS = ["run", "bounds", "export", "batch", "gate", "warmup"]
+_COMMANDS = ["run", "inspect", "bounds", "export", "batch", "gate", "warmup"]
 
 
 class _Commands(click.Group):

@@ -36,6 +36,7 @@ class Tensor:
     node: int
     index: NDArray[np.int64]
     dtype: np.dtype[Any]
+    is_masked: bool = False  # see `masks`
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -124,9 +125,12 @@ class Graph:
         return Term(tensor.node, matrix(value), None if error is None else matrix(error))
 
     def size_of(self, tensor: Tensor) -> int:
-        return self.nodes[tensor.node].size
+        return self.nodes[self.tensor(tensor).node].size
 
     def tensor(self, value: Value) -> Tensor:
+        """All that makes a node passes through here, so nothing computes with a mask by mistake."""
+        if isinstance(value, Tensor) and value.is_masked:
+            raise UnsupportedError("it computes with an infinity")
         return value if isinstance(value, Tensor) else self.affine([], value, 0, value.dtype)
 
     def whole(self, value: Value) -> Tensor:
@@ -173,7 +177,7 @@ class Graph:
         """None if the value depends on the input."""
         if not isinstance(value, Tensor):
             return Factor(finite(value))
-        if value.node not in self._exact_ranges:
+        if self.tensor(value).node not in self._exact_ranges:
             return None
         exact, rounded = (
             ranges[value.node].part(value.index) for ranges in (self._exact_ranges, self._executed_ranges)

@@ -11,7 +11,8 @@ from onnx import external_data_helper, helper
 from nnverify.frontend.files import read_file
 from nnverify.frontend.graph import FLOAT_TYPES, Graph, RefusedError, Tensor, Value, within_limit
 from nnverify.frontend.session import Session, as_array, port_slices
-from nnverify.frontend.walk import Hidden, Walk, blaming, standard_opset
+from nnverify.frontend.topology import needed_nodes
+from nnverify.frontend.walk import STANDARD_DOMAINS, Hidden, Walk, blaming, standard_opset
 from nnverify.ir.errors import InputError
 from nnverify.ir.network import Opaque, Port
 from nnverify.ir.problem import Model
@@ -54,12 +55,15 @@ def _translate(path: str, content: bytes, fixed: Vector | None, kept: Sequence[s
             views |= _opaque_outputs(graph, session, whole, np.nan_to_num(fixed))
         ys = [graph.tensor(views[name]) for name in names]
         network, logits = graph.network(ys), [graph.before_squashing(y) for y in ys]
+        nodes = needed_nodes(proto.graph.node, names)
         return Model(
             path,
             content,
             network,
             inputs,
             outputs=tuple(Port(name, y.shape, y.dtype.name) for name, y in zip(names, ys, strict=True)),
+            operators=tuple(node.op_type for node in nodes),
+            rectified=tuple(n.output[0] for n in nodes if n.op_type == "Relu" and n.domain in STANDARD_DOMAINS),
             endings=tuple(graph.ending(y) for y in ys),
             unsquashed=network if logits == ys else graph.network(logits),
             precision=FLOAT16 if graph.has_halves or any(p.dtype == "float16" for p in inputs) else FLOAT32,
@@ -126,7 +130,8 @@ def _opaque_outputs(graph: Graph, session: Session, hidden: Hidden, point: Vecto
         raise RefusedError("one is not a tensor of numbers")
     ports = [Port(name, array.shape, array.dtype.name) for name, array in zip(session.outputs, arrays, strict=True)]
     truncated = None if hidden.truncated is None else tuple(sorted(hidden.truncated))
-    node = Opaque((0,), sum(port.size for port in ports), str(obstacle), session.evaluate, truncated)
+    session.size = sum(port.size for port in ports)
+    node = Opaque((0,), session.size, str(obstacle), session.evaluate, truncated)
     joint = graph.add(node, [node.size], np.dtype(np.float64))
     return {
         port.name: Tensor(joint.node, joint.index[part].reshape(port.shape), np.dtype(port.dtype))

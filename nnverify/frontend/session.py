@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 
 from nnverify.ir.errors import InputError
@@ -21,6 +22,12 @@ def port_slices(ports: Sequence[Port]) -> list[slice]:
     return [slice(end - port.size, end) for port, end in zip(ports, ends, strict=True)]
 
 
+def with_outputs(content: bytes, names: Sequence[str]) -> bytes:
+    """The model with some inner tensors as further outputs. Protobuf merges messages that follow each other."""
+    graph = onnx.GraphProto(output=[onnx.ValueInfoProto(name=name) for name in names])
+    return content + onnx.ModelProto(graph=graph).SerializeToString()
+
+
 @dataclass
 class Session:
     """Threads may share one, and it can be sent to another process."""
@@ -30,6 +37,7 @@ class Session:
     inputs: Sequence[Port]
     outputs: Sequence[str]
     optimised: bool = False  # as onnxruntime runs a graph by default; otherwise it runs as written
+    size: int | None = None  # of the outputs, once that is known
 
     def __post_init__(self) -> None:
         self._slices = port_slices(self.inputs)
@@ -51,17 +59,21 @@ class Session:
         except Exception as error:  # its exceptions share no narrower base
             raise InputError(self.path, f"onnxruntime cannot load it ({error})") from None
 
-    def tensors(self, point: Vector) -> list[Any]:
+    def tensors(self, point: Vector, names: Sequence[str] = ()) -> list[Any]:
         ports = zip(self.inputs, self._slices, strict=True)
         feed = {port.name: point[part].astype(port.dtype).reshape(port.shape) for port, part in ports}
         self.load()
         try:
-            return list(self._loaded.run(self.outputs, feed))
+            return list(self._loaded.run(names or self.outputs, feed))
         except Exception as error:
             raise InputError(self.path, f"onnxruntime cannot run it ({error})") from None
 
     def run(self, point: Vector) -> Vector:
-        return np.concatenate([as_array(output).ravel() for output in self.tensors(point)], dtype=np.float64)
+        outputs = np.concatenate([as_array(output).ravel() for output in self.tensors(point)], dtype=np.float64)
+        if self.size not in (None, len(outputs)):
+            raise InputError(self.path, "the size of its outputs depends on its input, so they have no fixed Y_j")
+        self.size = len(outputs)
+        return outputs
 
     def evaluate(self, operands: list[Floats]) -> Floats:
         """As an `Opaque` node does."""

@@ -8,6 +8,7 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,6 +115,8 @@ class Walk:
                 if not any(isinstance(x, Tensor) and self.graph.varies(x) for x in operands):
                     results = self._evaluate(node, self._top, cause)
         results += [None] * (len(node.output) - len(results))
+        if any(map(_is_masked, results)) and any(port.name in node.output for port in self._model.graph.output):
+            results, cause = [None] * len(results), "it gives an infinity"
         if all(result is not None for result in results):
             return [result for result in results if result is not None]
         own = Hidden((Obstacle(_place(node), cause),) if cause else (), frozenset())
@@ -138,20 +141,14 @@ class Walk:
         if not self._knows(node):
             raise UnsupportedError(f"the operator {_operator(node)} is not supported")
         slots = [scope[name] if name else None for name in node.input]
-        given = {attribute.name: attribute for attribute in node.attribute}
-
-        def inline(body: Body, inputs: Sequence[Value | None]) -> list[Value]:
-            return self._inline(body, inputs, scope, given)
-
+        inline = partial(self._inline, node, scope)
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
-            return [*inline(function, slots)]
-        attributes = {name: _attribute_value(attribute) for name, attribute in given.items()}
+            return inline(function, slots)
+        attributes = {attribute.name: _attribute_value(attribute) for attribute in node.attribute}
         results = RULES[_operator(node)](Call(self.graph, node, scope.opset, slots, attributes, inline))
         return [*results] if isinstance(results, Sequence) else [results]
 
-    def _inline(
-        self, body: Body, inputs: Sequence[Value | None], outer: _Scope, given: Mapping[str, onnx.AttributeProto]
-    ) -> list[Value]:
+    def _inline(self, call: onnx.NodeProto, outer: _Scope, body: Body, inputs: Sequence[Value | None]) -> list[Any]:
         """What cannot be bounded inside it is the fault of the node that it stands for."""
         if isinstance(body, onnx.GraphProto):
             own: dict[str, Any] = {weights.name: numpy_helper.to_array(weights) for weights in body.initializer}
@@ -159,8 +156,9 @@ class Walk:
             scope, outputs = replace(outer, values=outer.values.new_child(own)), [port.name for port in body.output]
         else:
             own = dict.fromkeys(body.input) | dict(zip(body.input, inputs, strict=False))
-            attributes = {default.name: default for default in body.attribute_proto} | dict(given)
-            scope, outputs = _Scope(ChainMap(own), standard_opset(body, outer.opset), attributes), list(body.output)
+            attributes = {attribute.name: attribute for attribute in (*body.attribute_proto, *call.attribute)}
+            scope = _Scope(ChainMap(own), standard_opset(body, outer.opset), attributes)
+            outputs = [name if wanted else "" for name, wanted in zip(body.output, call.output, strict=False)]
         for node in needed_nodes(body.node, outputs):
             bound = _bound(node, scope.attributes)
             try:
@@ -172,7 +170,7 @@ class Walk:
             if any(name and (k >= len(results) or results[k] is None) for k, name in enumerate(node.output)):
                 raise UnsupportedError(f"its inner {node.op_type} is not supported")
             own.update(zip(node.output, results, strict=False))
-        return [scope[name] for name in outputs]
+        return [scope[name] if name else None for name in outputs]
 
     def _evaluate(self, node: onnx.NodeProto, scope: _Scope, cause: str) -> list[Value | None]:
         """In onnxruntime, from the constants and the fixed inputs. Gives nothing if that fails."""
@@ -213,6 +211,10 @@ class Walk:
         for node in with_inner_nodes([*self._model.graph.node, *(node for f in functions for node in f.node)]):
             if node.op_type.startswith(_RANDOM):
                 raise InputError(self._path, "it draws random numbers; make them an input", _place(node))
+
+
+def _is_masked(value: Value | None) -> bool:
+    return isinstance(value, Tensor) and value.is_masked
 
 
 def _operator(node: onnx.NodeProto) -> str:

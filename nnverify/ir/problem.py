@@ -112,6 +112,8 @@ class Model(NamedTuple):
     network: Network  # as exported; its output joins all output ports
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    operators: tuple[str, ...]  # of the nodes that the outputs depend on
+    rectified: tuple[str, ...]  # the results of those that are Relu, which name their nodes in the network
     endings: tuple[Ending, ...]  # of each output port
     unsquashed: Network  # with logits in place of the outputs that a `Squashing` makes
     precision: Precision  # the coarsest that it computes in, and at best float32

@@ -2,21 +2,27 @@
 
 import numpy as np
 
-from nnverify.bounds.interval import interval_ranges, may_overflow
-from nnverify.frontend.session import Session, port_slices
+from nnverify.bounds.interval import may_overflow
+from nnverify.frontend.session import Session, port_slices, with_outputs
 from nnverify.ir.errors import InputError
-from nnverify.ir.interval import Interval
+from nnverify.ir.interval import Interval, node_range
+from nnverify.ir.network import Relu
 from nnverify.ir.problem import Box, Model
 from nnverify.native.arrays import Vector
+
+_STRIDES = (0.6180339887, 0.4142135624, 0.7320508076)  # each gives a point, whose inputs are spread over their ranges
+_LARGE = 100_000  # of `pass_work`: one point then checks thousands of neurons, and three would cost too much
 
 
 class Runtime:
     def __init__(self, model: Model) -> None:
         self.model, outputs = model, [port.name for port in model.outputs]
-        self._plain, self._optimised = (
-            Session(model.path, model.content, model.inputs, outputs, o) for o in (False, True)
-        )
+        watched = with_outputs(model.content, [name for name in model.rectified if name not in outputs])
+        self._plain = Session(model.path, watched, model.inputs, outputs)
+        self._optimised = Session(model.path, model.content, model.inputs, outputs, optimised=True)
         self._plain.load()
+        if model.obstacles:
+            self._plain.size = model.network.nodes[-1].size
         self.types = [
             (part, np.dtype(port.dtype)) for port, part in zip(model.inputs, port_slices(model.inputs), strict=True)
         ]
@@ -39,15 +45,33 @@ class Runtime:
         lower, upper = (
             np.where(np.isfinite(end), end, anchor + step) for end, step in ((box.lower, -1), (box.upper, 1))
         )
-        for stride in (0.6180339887, 0.4142135624, 0.7320508076):
+        for stride in _STRIDES if model.network.pass_work < _LARGE else _STRIDES[:1]:
             shares = np.arange(1, len(lower) + 1) * stride % 1
-            point = self.rounded(np.clip((1 - shares) * lower + shares * upper, lower, upper))
-            ranges = interval_ranges(model.network, Interval(point, point), model.precision)
-            outputs, (least, most) = self.run(point), ranges[-1]
-            if len(outputs) != len(least):
-                raise InputError(model.path, f"onnxruntime gives {len(outputs)} outputs, and we read {len(least)}")
-            differing = np.flatnonzero(np.isfinite(outputs) & ((outputs < least) | (outputs > most)))
-            if len(differing) and not may_overflow(model.network, ranges, model.precision):
-                j = differing[0]
-                cause = f"onnxruntime gives {outputs[j]}, where nnverify's reading gives {least[j]} to {most[j]}"
-                raise InputError(model.path, f"{cause}; please report this model", f"output Y_{j}")
+            self._check_at(model, self.rounded(np.clip((1 - shares) * lower + shares * upper, lower, upper)))
+
+    def _check_at(self, model: Model, point: Vector) -> None:
+        """The enclosure starts afresh at each ReLU, from onnxruntime's own values, or depth would make it useless."""
+        tensors = self._plain.tensors(point, model.rectified) if model.rectified else []
+        rectified = {name: y.ravel().astype(np.float64) for name, y in zip(model.rectified, tensors, strict=True)}
+        ranges, faults = [Interval(point, point)], []
+        for _, node in model.network.steps:
+            enclosure = node_range(node, ranges, model.precision)
+            if isinstance(node, Relu) and (seen := rectified.get(node.name)) is not None:
+                faults += _faults(seen, enclosure, f"tensor '{node.name}', element ")
+                enclosure = Interval(seen, seen) if not faults and np.isfinite(seen).all() else enclosure
+            ranges.append(enclosure)
+        faults += _faults(self.run(point), ranges[-1], "output Y_")
+        if faults and not may_overflow(model.network, ranges, model.precision):
+            place, cause = faults[0]
+            raise InputError(model.path, f"{cause}; please report this model", place)
+
+
+def _faults(seen: Vector, enclosure: Interval, label: str) -> list[tuple[str, str]]:
+    """The place and the cause of the first value that lies outside the enclosure, if one does."""
+    least, most = enclosure
+    if len(seen) != len(least):
+        return [("", f"onnxruntime gives {len(seen)} values, where nnverify reads {len(least)}")]
+    return [
+        (f"{label}{j}", f"onnxruntime gives {seen[j]}, where nnverify's reading gives {least[j]} to {most[j]}")
+        for j in np.flatnonzero(np.isfinite(seen) & ((seen < least) | (seen > most)))[:1]
+    ]

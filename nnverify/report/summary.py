@@ -20,7 +20,7 @@ def explanation(result: Result, options: Options, seconds: float) -> list[str]:
     if result.witness:
         return lines + _explain_witness(result.witness, seconds)
     if result.verdict == Verdict.UNSAT:
-        effort = f"{_count(result.statistics.subproblems, 'subproblem')}, {seconds:.2f} s"
+        effort = f"{counted(result.statistics.subproblems, 'subproblem')}, {seconds:.2f} s"
         lines.append(f"No input violates the property, in {_ARITHMETIC[options.arithmetic]} ({effort}).")
         return lines + _trust(result)
     return [*lines, f"Not decided: {result.reason}.", progress_text(result.statistics)]
@@ -40,7 +40,7 @@ def _trust(result: Result) -> list[str]:
 def progress_text(statistics: Statistics) -> str:
     share = min(statistics.proved, 0.9999) if statistics.open else statistics.proved
     bound = "none yet" if statistics.bound is None else f"{statistics.bound:.4g}"
-    counts = f"{_count(statistics.subproblems, 'subproblem')} ({statistics.open:,} open)"
+    counts = f"{counted(statistics.subproblems, 'subproblem')} ({statistics.open:,} open)"
     return f"{share:.2%} of the region proved, {counts}, best bound {bound}"
 
 
@@ -75,7 +75,7 @@ def _explain_witness(witness: Witness, seconds: float) -> list[str]:
         f"  inputs   {_values('X', witness.inputs)}",
         f"  outputs  {_values('Y', witness.outputs)}",
         *met[:_SHOWN],
-        *([f"  and {_count(len(met) - _SHOWN, 'more constraint')}"] if len(met) > _SHOWN else []),
+        *([f"  and {counted(len(met) - _SHOWN, 'more constraint')}"] if len(met) > _SHOWN else []),
     ]
 
 
@@ -84,5 +84,5 @@ def _values(kind: str, values: tuple[float, ...]) -> str:
     return shown + (f", ... ({len(values):,} in all)" if len(values) > _SHOWN else "")
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -3,12 +3,13 @@
 import math
 import string
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from nnverify.frontend.graph import Constant, Factor, Graph, Tensor, UnsupportedError, Value, moved
 from nnverify.frontend.linear import divided, scaled, total
+from nnverify.frontend.masks import through_masks
 from nnverify.frontend.nonlinear import matrix_product, power, product, quotient
 from nnverify.frontend.operators.folding import folding
 from nnverify.frontend.operators.table import Call, rule
@@ -20,9 +21,16 @@ def negate(call: Call) -> Value:
     return scaled(call.graph, call.real(), -1.0, 0)
 
 
-@rule("Add", "Sub", "Sum")
+@rule("Add")
 @folding
 def add(call: Call) -> Value:
+    call.real()
+    return through_masks(call.inputs, partial(total, call.graph), lambda masks: masks[0] | masks[1])
+
+
+@rule("Sub", "Sum")
+@folding
+def signed_sum(call: Call) -> Value:
     call.real()
     return total(call.graph, call.inputs, [1.0, -1.0] if call.operator == "Sub" else None)
 
@@ -71,7 +79,7 @@ def fixed_power(call: Call) -> Value:
     return power(call.graph, call.real(), 0.5 if call.operator == "Sqrt" else -1.0)
 
 
-@rule("DequantizeLinear", limits="of weights, not in blocks")
+@rule("DequantizeLinear", limits="constant integers, not in blocks")
 def dequantize(call: Call) -> Value:
     levels, scale, zero = np.asarray(call.constant(0)), call.real(1), call.constant(2)
     if call.attributes.get("block_size") or call.attributes.get("output_dtype") or levels.dtype.kind not in "iu":
@@ -96,8 +104,8 @@ def gemm(call: Call) -> Value:
     call.require_finite_weights()
     graph, a, b, addend = call.graph, call.real(0), call.real(1), call.inputs[2:]
     alpha, beta = call.number("alpha", 1), call.number("beta", 1)
-    a = moved(a, np.transpose) if call.attributes.get("transA") else a
-    b = moved(b, np.transpose) if call.attributes.get("transB") else b
+    a = moved(a, np.matrix_transpose) if call.attributes.get("transA") else a
+    b = moved(b, np.matrix_transpose) if call.attributes.get("transB") else b
     result = matrix_product(graph, a, b)
     if alpha != 1:
         result = scaled(graph, result, alpha)

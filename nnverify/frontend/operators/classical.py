@@ -30,7 +30,7 @@ def scaler(call: Call) -> Value:
     return converted(call.graph, product(call.graph, centred, _floats(call, "scale", 1)), _SINGLE)
 
 
-@rule("ai.onnx.ml.Imputer", limits="replacing NaN")
+@rule("ai.onnx.ml.Imputer", limits="NaN as the value to replace")
 def imputer(call: Call) -> Value:
     if not math.isnan(call.number("replaced_value_float", 0)):
         raise UnsupportedError("it replaces a number")
@@ -60,7 +60,7 @@ def normalizer(call: Call) -> Value:
     return converted(graph, quotient(graph, x, REDUCTIONS[f"Reduce{norm}"](graph, x)), _SINGLE)
 
 
-@rule("ai.onnx.ml.LinearRegressor", "ai.onnx.ml.LinearClassifier", limits="its scores, and not its label")
+@rule("ai.onnx.ml.LinearRegressor", "ai.onnx.ml.LinearClassifier", limits="no use of the label")
 def linear_model(call: Call) -> Sequence[Value | None]:
     graph, x = call.graph, moved(converted(call.graph, call.real(), _SINGLE), np.atleast_2d)
     weights = _floats(call, "coefficients", 0).reshape(-1, x.shape[-1]).T

@@ -38,7 +38,7 @@ def size(call: Call) -> Value:
     return np.array(math.prod(call.inputs[0].shape), np.int64)
 
 
-@rule("Range", limits="of constants")
+@rule("Range", limits="constant inputs")
 def count(call: Call) -> Value:
     start, limit, step = (np.asarray(call.constant(position)).item() for position in range(3))
     if call.inputs[0].dtype.kind != "i":
@@ -47,7 +47,7 @@ def count(call: Call) -> Value:
     return np.arange(start, limit, step, dtype=call.inputs[0].dtype)
 
 
-@rule("Cast", limits="of a computed value: to a floating type")
+@rule("Cast", limits="a constant input, or a floating result")
 def cast(call: Call) -> Value:
     return converted(call.graph, call.inputs[0], tensor_dtype_to_np_dtype(call.attributes["to"]))
 

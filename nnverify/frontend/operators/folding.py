@@ -69,4 +69,5 @@ def _exact_result(call: Call) -> Constant | None:
         if result.dtype.kind != "f" or call.operator not in _IS_EXACT:
             return result
         is_exact = _IS_EXACT[call.operator](*(array.astype(np.float64) for array in (result, *operands)))
+        is_exact |= np.isinf(result) & reduce(np.logical_or, map(np.isinf, operands))  # masks add up
     return result if result.itemsize <= 4 and np.all(is_exact) else None

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnverify.frontend.graph import Graph, Tensor, Value
+from nnverify.frontend.graph import Constant, Graph, Tensor, Value
 from nnverify.frontend.linear import difference, total
+from nnverify.frontend.masks import through_masks
 from nnverify.frontend.nonlinear import exactly, product
 from nnverify.frontend.operators.folding import folding
 from nnverify.frontend.operators.table import Call, rule
@@ -43,7 +44,11 @@ def connect(call: Call) -> Value:
 def where(call: Call) -> Value:
     graph, (condition, chosen, otherwise) = call.graph, call.inputs
     if not isinstance(condition, Tensor):
-        return graph.combined([chosen, otherwise], lambda arrays: np.where(condition, arrays[0], arrays[1]))
+
+        def choose(arrays: list[Constant]) -> Constant:
+            return np.where(condition, arrays[0], arrays[1])
+
+        return through_masks([chosen, otherwise], lambda values: graph.combined(values, choose), choose)
     gain = product(graph, difference(graph, call.real(1), otherwise, exact=True), _number(condition))
     return replace(total(graph, [otherwise, gain], exact=True), dtype=chosen.dtype)
 

@@ -1,16 +1,16 @@
 """Normalisation."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from nnverify.frontend.graph import Factor, Graph, RefusedError, Tensor, Value, finite, moved
+from nnverify.frontend.graph import Factor, RefusedError, Tensor, Value, finite, moved
 from nnverify.frontend.linear import mean, total
-from nnverify.frontend.nonlinear import power, product, quotient
+from nnverify.frontend.nonlinear import applied, product, quotient
 from nnverify.frontend.operators.reductions import REDUCTIONS, along
 from nnverify.frontend.operators.table import Call, rule
 from nnverify.ir.convolution import Convolution
+from nnverify.ir.functions import Function
 from nnverify.ir.network import Affine, Term
 from nnverify.ir.rounding import TINY, own_gamma
 
@@ -57,20 +57,22 @@ def batch_normalization(call: Call) -> Value:
     return y
 
 
-@rule("LayerNormalization", limits="its first output")
-def layer_normalization(call: Call) -> Value:
-    x = call.real()
-    y = product(
-        call.graph, _standardised(call, x, range(len(x.shape))[call.attributes.get("axis", -1) :]), call.inputs[1]
-    )
-    return total(call.graph, [y, *call.inputs[2:]]) if call.inputs[2:] else y
+@rule("LayerNormalization")
+def layer_normalization(call: Call) -> list[Value]:
+    graph, x = call.graph, call.graph.tensor(call.real())
+    kept = x.shape[: call.attributes.get("axis", -1)]
+    y, *statistics = _standardised(call, replace(x, index=x.index.reshape(*kept, -1)))
+    y = product(graph, replace(y, index=y.index.reshape(x.shape)), call.inputs[1])
+    shape = kept + (1,) * (len(x.shape) - len(kept))
+    y = total(graph, [y, *call.inputs[2:]]) if call.inputs[2:] else y
+    return [y, *(replace(part, index=part.index.reshape(shape)) for part in statistics)]
 
 
 @rule("InstanceNormalization", "GroupNormalization")
 def group_normalization(call: Call) -> Value:
     x = call.real()
     groups, trailing = int(call.attributes.get("num_groups") or x.shape[1]), [1] * (len(x.shape) - 2)
-    y = _standardised(call, moved(x, lambda array: array.reshape(x.shape[0], groups, -1)), [2])
+    y, _, _ = _standardised(call, call.graph.tensor(moved(x, lambda array: array.reshape(x.shape[0], groups, -1))))
     gain, offset = (
         moved(part, lambda array: array.repeat(x.shape[1] // len(array)).reshape(-1, *trailing))
         for part in call.inputs[1:]
@@ -84,21 +86,17 @@ def unit_vector(call: Call) -> Value:
     return quotient(call.graph, call.real(), along(call.graph, norm, call.real(), [call.attributes.get("axis", -1)]))
 
 
-def _standardised(call: Call, value: Value, axes: Sequence[int]) -> Tensor:
-    def standardise(graph: Graph, x: Tensor) -> Tensor:
-        centre = mean(graph, x)
-        # A runtime may scale x and the mean before it subtracts them, so this rounds for that as well.
-        deviation = graph.affine(
-            [graph.term(x, x.shape), graph.term(centre, x.shape, Factor(-np.ones(())))], np.zeros(x.shape), 4, x.dtype
-        )
-        variance = mean(graph, graph.tensor(power(graph, deviation, 2.0)))
-        # It may also take the variance as mean(x²) − centre², whose error grows with centre². This sum's does too.
-        square = graph.tensor(power(graph, centre, 2.0))
-        terms = [
-            graph.term(part, centre.shape, Factor(np.array(sign)))
-            for part, sign in ((variance, 1.0), (square, 1.0), (square, -1.0))
-        ]
-        spread = graph.affine(terms, np.full(centre.shape, call.number("epsilon", 1e-5)), 2 * x.shape[-1] + 8, x.dtype)
-        return product(graph, deviation, power(graph, spread, -0.5))
-
-    return along(call.graph, standardise, value, axes)
+def _standardised(call: Call, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Over the last axis: the result, the mean, and the reciprocal of the standard deviation."""
+    graph, minus = call.graph, Factor(-np.ones(()))
+    centre = mean(graph, x)
+    # A runtime may scale x and the mean before it subtracts them, so this rounds for that as well.
+    terms = [graph.term(x, x.shape), graph.term(centre, x.shape, minus)]
+    deviation = graph.affine(terms, np.zeros(x.shape), 4, x.dtype)
+    variance = mean(graph, applied(graph, Function.POWER, deviation, 2.0))
+    # It may also take the variance as mean(x²) − centre², whose error grows with centre². So does this sum's.
+    square, shape = applied(graph, Function.POWER, centre, 2.0), centre.shape
+    terms = [graph.term(variance, shape), graph.term(square, shape), graph.term(square, shape, minus)]
+    spread = graph.affine(terms, np.full(shape, call.number("epsilon", 1e-5)), 2 * x.shape[-1] + 8, x.dtype)
+    scale = applied(graph, Function.POWER, spread, -0.5)
+    return product(graph, deviation, scale), centre, scale

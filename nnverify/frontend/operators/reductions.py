@@ -21,7 +21,7 @@ Reduction = Callable[[Graph, Tensor], Tensor]
 
 def along(graph: Graph, reduction: Reduction, value: Value, axes: Sequence[int]) -> Tensor:
     """Over several axes at once. They keep their lengths, or have a length of 1."""
-    x = graph.tensor(value)
+    x = value if isinstance(value, Tensor) else graph.tensor(value)
     axes = normalize_axis_tuple(axes, len(x.shape))
     last = range(len(x.shape) - len(axes), len(x.shape))
     index = np.moveaxis(x.index, axes, last)
@@ -62,7 +62,10 @@ def reduce(call: Call) -> Value:
     x, axes = call.real(), call.integers("axes", 1)
     if not axes:
         axes = [] if call.attributes.get("noop_with_empty_axes") else range(len(x.shape))
-    y = along(call.graph, REDUCTIONS[call.operator], x, axes)
+    if call.operator in ("ReduceMax", "ReduceMin") and not isinstance(x, Tensor) and x.size:
+        y: Value = np.asarray((x.max if call.operator == "ReduceMax" else x.min)(tuple(axes), keepdims=True))
+    else:
+        y = along(call.graph, REDUCTIONS[call.operator], x, axes)
     return y if call.attributes.get("keepdims", 1) else moved(y, lambda array: array.squeeze(tuple(axes)))
 
 

@@ -21,16 +21,25 @@ def pad(call: Call) -> Value:
     x, mode = call.inputs[0], call.attributes.get("mode", b"constant").decode()
     pads = np.zeros((len(x.shape), 2), int)
     pads[list(call.integers("axes", 3, range(len(x.shape))))] = np.reshape(call.integers("pads", 1), (2, -1)).T
-    kept = tuple(slice(max(-a, 0), size + min(b, 0)) for size, (a, b) in zip(x.shape, pads, strict=True))
-    x, pads = moved(x, lambda array: array[kept]), np.maximum(pads, 0)
-    within_limit((pads.sum(axis=1) + x.shape).tolist())
+    if mode != "constant" or not (pads > 0).any():
+        x, pads = _cropped(x, pads), np.maximum(pads, 0)
+    within_limit((np.maximum(pads, 0).sum(axis=1) + x.shape).tolist())
     if not pads.any():
         return x
     if mode != "constant":
         return moved(x, lambda array: np.pad(array, pads, mode))
+
+    def filled(arrays: list[Constant]) -> Constant:
+        return np.pad(arrays[0], np.maximum(pads, 0), constant_values=arrays[1].item())
+
     given = call.optional(2)
     filler = np.array(call.attributes.get("value", 0), x.dtype) if given is None else given
-    return call.graph.combined([x, filler], lambda arrays: np.pad(arrays[0], pads, constant_values=arrays[1].item()))
+    return _cropped(call.graph.combined([x, filler], filled), pads)
+
+
+def _cropped(x: Value, pads: Constant) -> Value:
+    kept = tuple(slice(max(-a, 0), max(size + min(b, 0), 0)) for size, (a, b) in zip(x.shape, pads, strict=True))
+    return moved(x, lambda array: array[kept])
 
 
 @rule("Resize", "Upsample", limits="the nearest or the linear mode, without antialiasing")

@@ -80,7 +80,7 @@ def average_pool(call: Call) -> Value:
 
 
 @rule("GlobalMaxPool")
-@rule("MaxPool", limits="its values, and not their indices")
+@rule("MaxPool", limits="no use of the indices")
 def max_pool(call: Call) -> Value:
     x = call.graph.tensor(call.real())
     axes = _sliding(call, x.shape[2:], call.attributes.get("kernel_shape", x.shape[2:]))
@@ -112,7 +112,10 @@ def _sliding(call: Call, lengths: Sequence[int], taps: Sequence[int]) -> list[_A
     for axis in _axes(call, lengths, taps):
         if mode.startswith(b"SAME"):
             stops = -(-axis.length // axis.stride)
-            padding = max((stops - 1) * axis.stride + axis.span - axis.length, 0)
+            padding = (stops - 1) * axis.stride + axis.span - axis.length
+            if padding < -1 or (call.operator != "Conv" and axis.span > axis.taps):
+                raise UnsupportedError("runtimes disagree on its automatic padding; export it with explicit pads")
+            padding = max(padding, 0)
             before = _padding_before(padding, mode)
             axes.append(axis._replace(before=before, after=padding - before, stops=stops))
             continue
@@ -121,7 +124,7 @@ def _sliding(call: Call, lengths: Sequence[int], taps: Sequence[int]) -> list[_A
         stops += bool(call.attributes.get("ceil_mode") and left_over)
         stops -= bool(call.attributes.get("ceil_mode") and (stops - 1) * axis.stride >= axis.before + axis.length)
         if stops < 1:
-            raise ValueError("the window is larger than the input")
+            raise UnsupportedError("its window is larger than its input")
         axes.append(axis._replace(stops=stops))
     return axes
 
