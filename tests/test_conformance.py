@@ -24,6 +24,7 @@ BEYOND_THE_LIMITS = re.compile(
     "training|blocked|with_argmax|empty_set|cubic|antialias|crop_and_resize|pow_types_int|range_float"
     "|scatter.*(mean|duplicate|reduction|add|multiply|max|min)"
     "|attention.*(robustness|fullymasked|structural_empty|bias_.d_mask_causal|softmax_precision|gqa_rank4)"
+    "|pool.*dilations_same"  # onnxruntime pads these otherwise
     "|test_not_"  # of opset 1
     "|test_cast|tied_maxima"  # with NaN or an infinity as input
 )

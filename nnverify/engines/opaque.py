@@ -26,7 +26,7 @@ from nnverify.search.subproblem import Engine, Expansion, Subproblem, Undecided
 NAME = "opaque"
 RUNTIME_TRUST = "onnxruntime's evaluation"
 _MOST_ENTRIES = 2**20
-_ENTRIES_A_TURN = 128
+_POINTS_A_TURN = 128
 _TRIES_AN_INPUT, _MOST_TRIES = 2_000, 200_000
 _PATIENCE_SECONDS = 10.0  # with no time limit
 
@@ -92,14 +92,14 @@ class _Table:
     def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
         (subproblem,) = subproblems
         first, end = map(int, subproblem.state)
-        done = min(first + _ENTRIES_A_TURN, end)
+        done = min(first + _POINTS_A_TURN, end)
         candidates = [found for entry in range(first, done) if (found := self._try(subproblem.case, entry))]
 
         def stretch(start: int, stop: int) -> Subproblem:
             share = subproblem.share * (stop - start) / (end - first)
             return subproblem._replace(share=share, state=np.array([start, stop], float))
 
-        middle = (done + end) // 2 if end - done > _ENTRIES_A_TURN else end
+        middle = (done + end) // 2 if end - done > _POINTS_A_TURN else end
         rest = [stretch(start, stop) for start, stop in ((done, middle), (middle, end)) if start < stop]
         reason = "onnxruntime gives an output that is not finite, or a violation that the replay does not confirm"
         undecided = [Undecided(stretch(first, done), reason)] if candidates else []
@@ -134,7 +134,5 @@ class _Siege:
         (subproblem,) = subproblems
         if subproblem.state[0] >= self._most_tries or time.monotonic() > self._deadline:
             return Expansion(undecided=[Undecided(subproblem, give_up_reason(self._query))])
-        candidates = [
-            found for _ in range(_ENTRIES_A_TURN // TRIES) for found in self._attacks[subproblem.case].round()
-        ]
-        return Expansion([subproblem._replace(state=subproblem.state + _ENTRIES_A_TURN)], candidates[::-1])
+        candidates = [found for _ in range(_POINTS_A_TURN // TRIES) for found in self._attacks[subproblem.case].round()]
+        return Expansion([subproblem._replace(state=subproblem.state + _POINTS_A_TURN)], candidates[::-1])

@@ -11,8 +11,8 @@ from onnx import external_data_helper, helper
 from nnverify.frontend.files import read_file
 from nnverify.frontend.graph import FLOAT_TYPES, Graph, RefusedError, Tensor, Value, within_limit
 from nnverify.frontend.session import Session, as_array, port_slices
-from nnverify.frontend.topology import needed_nodes
-from nnverify.frontend.walk import STANDARD_DOMAINS, Hidden, Walk, blaming, standard_opset
+from nnverify.frontend.topology import STANDARD_DOMAINS, needed_nodes
+from nnverify.frontend.walk import Hidden, Walk, blaming, standard_opset
 from nnverify.ir.errors import InputError
 from nnverify.ir.network import Opaque, Port
 from nnverify.ir.problem import Model

@@ -19,13 +19,12 @@ from nnverify.frontend.graph import FLOAT_TYPES, Graph, RefusedError, Tensor, Un
 from nnverify.frontend.operators import RULES, Call
 from nnverify.frontend.operators.table import Body
 from nnverify.frontend.session import Session, port_slices
-from nnverify.frontend.topology import needed_nodes, reads, with_inner_nodes
+from nnverify.frontend.topology import STANDARD_DOMAINS, needed_nodes, part_of, reads, with_inner_nodes
 from nnverify.ir.errors import InputError
 from nnverify.ir.network import Port
 from nnverify.ir.problem import Obstacle
 from nnverify.native.arrays import Vector
 
-STANDARD_DOMAINS = ("", "ai.onnx")
 # What NumPy and onnx raise on shapes, attributes and tensors that make no sense.
 _MALFORMED = (ValueError, IndexError, KeyError, TypeError, OverflowError, ZeroDivisionError, RecursionError)
 _RANDOM = ("RandomNormal", "RandomUniform", "Bernoulli", "Multinomial")
@@ -117,8 +116,8 @@ class Walk:
         results += [None] * (len(node.output) - len(results))
         if any(map(_is_masked, results)) and any(port.name in node.output for port in self._model.graph.output):
             results, cause = [None] * len(results), "it gives an infinity"
-        if all(result is not None for result in results):
-            return [result for result in results if result is not None]
+        if len(known := [result for result in results if result is not None]) == len(results):
+            return [*known]
         own = Hidden((Obstacle(_place(node), cause),) if cause else (), frozenset())
         hidden = Hidden.joining([*(self._dependence(node, operand) for operand in operands), own])
         return [hidden if result is None else result for result in results]
@@ -164,7 +163,7 @@ class Walk:
             try:
                 results = self._apply(bound, scope)
             except UnsupportedError as error:
-                if any(isinstance(scope[name], Tensor) for name in reads(node)):
+                if not all(isinstance(scope[name], np.ndarray) for name in reads(node)):
                     raise
                 results = self._evaluate(bound, scope, str(error))
             if any(name and (k >= len(results) or results[k] is None) for k, name in enumerate(node.output)):
@@ -177,26 +176,11 @@ class Walk:
         self.refuse_randomness()
         constants = {name: value for name, value in scope.values.items() if isinstance(value, np.ndarray)}
         computed = [name for name in reads(node) if name not in constants]
-        nodes = [*(needed_nodes(self._model.graph.node, computed, constants) if scope is self._top else []), node]
-        read, outputs = {name for each in nodes for name in reads(each)}, [name for name in node.output if name]
-        ports = [port for port in self._inputs if port.name in computed or (computed and port.name not in constants)]
-        places = dict(zip(self._inputs, port_slices(self._inputs), strict=True))
-        part = helper.make_graph(
-            nodes,
-            "part",
-            [
-                helper.make_tensor_value_info(p.name, helper.np_dtype_to_tensor_dtype(np.dtype(p.dtype)), p.shape)
-                for p in ports
-            ],
-            [onnx.ValueInfoProto(name=name) for name in outputs],
-            [numpy_helper.from_array(constants[name], name) for name in sorted(read & constants.keys())],
-        )
-        opsets = [entry for entry in self._model.opset_import if entry.domain not in STANDARD_DOMAINS]
-        model = onnx.ModelProto(ir_version=max(self._model.ir_version, 4), graph=part, functions=self._model.functions)
-        model.opset_import.extend([*opsets, *([helper.make_opsetid("", scope.opset)] if scope.opset else [])])
-        point = np.concatenate([[], *(np.nan_to_num(self._fixed[places[port]]) for port in ports)])
+        nodes = [*(needed_nodes(self._model.graph.node, computed, constants) if computed else []), node]
+        ports, outputs = self._inputs if computed else (), [name for name in node.output if name]
+        part = part_of(self._model, nodes, scope.opset, ports, constants)
         try:
-            arrays = Session(self._path, model.SerializeToString(), ports, outputs).tensors(point)
+            arrays = Session(self._path, part, ports, outputs).tensors(np.nan_to_num(self._fixed))
         except InputError:
             return []
         if not all(isinstance(array, np.ndarray) for array in arrays):

@@ -13,4 +13,4 @@ def require_piecewise_linear(network: Network, method: str, alternative: str) ->
 def describe(node: Elementwise | Product | Opaque) -> str:
     if isinstance(node, Elementwise):
         return f"the {node.function.name.lower()} at {node.name}"
-    return f"the {'product' if isinstance(node, Product) else 'operator'} at {node.name}"
+    return f"the product at {node.name}" if isinstance(node, Product) else node.name

@@ -19,7 +19,7 @@ from nnverify.ir.piecewise import require_piecewise_linear
 from nnverify.ir.problem import Case, Model, Problem
 from nnverify.ir.query import Query
 from nnverify.ir.result import Bracket, Brackets, Event, Result, Verdict
-from nnverify.jobs.decide import load_model, may_overflow_in, precision_of, solve
+from nnverify.jobs.decide import load_model, may_overflow_in, precision_of, solve, with_evaluated
 from nnverify.jobs.runtime import Runtime
 from nnverify.jobs.vacuity import vacuity
 from nnverify.passes.prepare import prepare
@@ -69,7 +69,7 @@ def bounds(
     searches, trusts = [_Minimum(region, runtime, target) for target in targets], ""
 
     def report() -> None:
-        tell(Brackets(tuple(search.bracket() for search in searches), trusts))
+        tell(Brackets(tuple(search.bracket() for search in searches), with_evaluated(trusts, runtime.model)))
 
     query = _query_of(region, targets, options)
     may_overflow = may_overflow_in(query)
@@ -104,7 +104,7 @@ def _query_of(region: Problem, targets: list[_Target], options: Options) -> Quer
     """On the region's boxes. Each case has one atom for each target, which only serves to name its form."""
     always = all_of(Atom(target.excess.form, _HUGE, False) for target in targets)
     cases = tuple(Case(case.box, always) for case in region.cases)
-    return prepare(region._replace(cases=cases), precision_of(options))
+    return prepare(region._replace(cases=cases), precision_of(options, region.model))
 
 
 def _lower_bounds(query: Query, method: str, options: Options) -> list[float]:

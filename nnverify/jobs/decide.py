@@ -15,7 +15,7 @@ from nnverify.frontend.vnnlib import read_property
 from nnverify.ir.errors import InputError
 from nnverify.ir.formula import atoms
 from nnverify.ir.options import Options
-from nnverify.ir.problem import Problem, Property, hull
+from nnverify.ir.problem import Model, Problem, Property, hull
 from nnverify.ir.query import Query
 from nnverify.ir.result import Event, Result, Statistics, Verdict
 from nnverify.ir.rounding import FLOAT32, REAL, Precision
@@ -102,8 +102,7 @@ def solve(
         engine, attack, threads = hire(query, options, tell)
     outcome = Search(engine, attack, Replay(runtime, problem, query, options.seed), tell).run(threads, deadline)
     verdict, reason = _conclude(outcome, query, problem.property)
-    evaluated = [f"{opaque.RUNTIME_TRUST} of {node.place} on constants" for node in problem.model.evaluated[:1]]
-    trusts = ", and on ".join(filter(None, [engine.trusts, *(() if name == opaque.NAME else evaluated)]))
+    trusts = with_evaluated(engine.trusts, problem.model)
     return Result(verdict, reason, outcome.witness, outcome.statistics, (), name, trusts)
 
 
@@ -118,16 +117,24 @@ def specialise(problem: Problem, runtime: Runtime) -> Problem:
 
 
 def query_for(problem: Problem, options: Options) -> Query:
-    precision = precision_of(options)
-    if precision != REAL and problem.model.precision != precision:
-        raise InputError(
-            problem.model.path, "computes in float16, whose rounding is not covered; use --arithmetic real"
-        )
+    precision = precision_of(options, problem.model)
     return bound_inputs(prepare(without_unread_opaque(use_endings(problem, precision)), precision))
 
 
-def precision_of(options: Options) -> Precision:
-    return FLOAT32 if options.arithmetic == "float32" else REAL
+def precision_of(options: Options, model: Model) -> Precision:
+    if options.arithmetic == "real":
+        return REAL
+    if model.precision != FLOAT32:
+        raise InputError(model.path, "computes in float16, whose rounding is not covered; use --arithmetic real")
+    return FLOAT32
+
+
+def with_evaluated(trusts: str, model: Model) -> str:
+    """All that a proof takes on trust, with the nodes that were evaluated in reading the model."""
+    if not model.evaluated or opaque.RUNTIME_TRUST in trusts:
+        return trusts
+    nodes = model.evaluated[0].place + " and others" * (len(model.evaluated) > 1)
+    return f"{opaque.RUNTIME_TRUST} of {nodes} on constants" + f", and on {trusts}" * bool(trusts)
 
 
 def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, str]:

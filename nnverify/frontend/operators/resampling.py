@@ -89,6 +89,10 @@ def _places(call: Call) -> dict[int, Constant]:
         new = np.floor(scales * old)
     within_limit([*new.astype(int).tolist(), int(np.prod(shape) // old.prod())])
     mode = call.attributes.get("coordinate_transformation_mode", b"half_pixel" if call.opset > 10 else b"asymmetric")
+    if np.all(new == old) and np.any(scales != 1):
+        raise UnsupportedError("runtimes disagree on a scale that leaves the size as it is")
+    if mode == b"half_pixel_symmetric" and call.attributes.get("mode", b"nearest") == b"nearest":
+        raise UnsupportedError("runtimes disagree on which element is nearest in this mode")
     lengths = zip(axes, old, new, scales, strict=True)
     return {axis: _transformed(mode, m, n, scale) for axis, m, n, scale in lengths if scale != 1 or m != n}
 
