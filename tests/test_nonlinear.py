@@ -5,12 +5,18 @@ import tempfile
 import numpy as np
 import onnxruntime
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support import cli, load, model_of, node, property_text, save, seeds, verify
 
+from nnverify.bounds.backward import Backward
+from nnverify.bounds.shrink import Systems, shrink, system_at
+from nnverify.bounds.system import Numbering, find_repeats, system_of
+from nnverify.bounds.tighten import BACKWARD, INTERVALS, tighten
 from nnverify.engines.input_bab import InputBab
 from nnverify.ir.errors import UnsuitedError
+from nnverify.ir.functions import value
+from nnverify.ir.network import Affine, Elementwise, Product, Relu
 from nnverify.ir.options import Options
 from nnverify.ir.result import Verdict
 from nnverify.ir.rounding import FLOAT32, REAL
@@ -44,10 +50,11 @@ def random_problem(seed, recipes):
     random = np.random.default_rng(seed)
     is_mostly_fixed, width = random.random() < 0.25, int(random.integers(1, 12))
     inputs = 9 if is_mostly_fixed else int(random.integers(1, 4))
+    density = random.choice([0.3, 0.9])
     nodes, constants, layers = [], {"one": 1.0, "three": 3.0}, {"x": inputs}
 
     def affine(source, output, size):
-        weights = random.normal(size=(layers[source], size)) * (random.random((layers[source], size)) < 0.7)
+        weights = random.normal(size=(layers[source], size)) * (random.random((layers[source], size)) < density)
         constants[f"{output}_weights"] = weights / layers[source] ** 0.5
         constants[f"{output}_bias"] = random.normal(size=size) / 2
         nodes.append(node("Gemm", f"{source},{output}_weights,{output}_bias", output))
@@ -67,6 +74,52 @@ def random_problem(seed, recipes):
     points = np.clip((box[:, 0] + shares * (box[:, 1] - box[:, 0])).astype(np.float32), *box.T)
     (outputs,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": points})
     return model, box, points.astype(float), outputs.astype(float)
+
+
+def node_values(network, points):
+    """With a column for each point."""
+    values = [points]
+    for part in network.nodes[1:]:
+        match part:
+            case Affine(terms, bias):
+                start = np.outer(bias, np.ones(points.shape[1]))
+                values.append(sum((weights @ values[source] for source, weights, _ in terms), start))
+            case Relu(source):
+                values.append(np.maximum(values[source], 0))
+            case Elementwise(source, _, _, function, exponent):
+                values.append(value(function, exponent, values[source]))
+            case Product(left, right):
+                values.append(values[left] * values[right])
+    return values
+
+
+@given(seeds)
+def test_the_kernel_bounds_each_row_and_shrinks_within_the_slack(seed):
+    """Interpreted, on a box that keeps its fixed inputs."""
+    model, box, points, _ = random_problem(seed, SMOOTH + JUMPING)
+    text = property_text(len(box), 2, [(-9, 9)] * len(box), "(<= Y_0 0)", "(<= Y_1 0)")
+    numbering = Numbering(network := prepare(load(model, text), REAL).network)
+    whole, errors = system_of(numbering, 2)
+    stack, state = Systems.allocate(whole), Backward.allocate(whole, 2)
+    lower, upper = np.full(whole.size, -np.inf), np.full(whole.size, np.inf)
+    lower[: whole.inputs], upper[: whole.inputs] = box.T
+    with np.errstate(all="ignore"):
+        find_repeats(system_at(stack, 0))
+        tighten(system_at(stack, 0), errors, INTERVALS | BACKWARD, state, lower, upper)
+        assume(state.underflow[0] < np.inf)
+        assert shrink(stack, 0, state, lower, upper, np.ones(2, bool))
+
+    values, (z, h) = node_values(network, points.T), np.zeros((2, whole.size, len(points)))
+    for index, own in [(0, numbering.variables[0]), *numbering.rows]:
+        z[own] = values[index]
+    for index, own in numbering.variables.items():
+        h[own] = values[index]
+    assert np.all((lower <= z.T) & (z.T <= upper))
+    small = system_at(stack, 1)
+    for row in range(small.inputs, small.size):
+        entries = slice(*small.starts[row : row + 2])
+        computed = small.weights[entries] @ h[small.origin[small.columns[entries]]] + small.bias[row]
+        assert np.all(np.abs(computed - z[small.origin[row]]) <= small.slack[row])
 
 
 @given(seeds, st.sampled_from([REAL, FLOAT32]), st.sampled_from([1, 5, 400]), st.booleans())

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.bounds.planes import Bundle
-from nnverify.bounds.system import FACTOR, System
+from nnverify.bounds.system import PRODUCT, System
 from nnverify.native import lanes
 from nnverify.native.arrays import Indices, Table, Vector
 from nnverify.native.lanes import Lanes
@@ -92,8 +92,6 @@ def descend(system: System, state: Backward, end: int) -> None:
         if waiting >= 0 and not system.repeats[neuron + 1]:
             _hand_down(system, state, waiting, waiting_weight)
             waiting = -1
-        if system.kind[neuron] == FACTOR:
-            lanes.store(state.multipliers, neuron, lanes.load(state.multipliers, neuron + 1))
         multiplier = lanes.load(state.multipliers, neuron)
         if lanes.is_zero(multiplier):
             continue
@@ -104,6 +102,8 @@ def descend(system: System, state: Backward, end: int) -> None:
         weight = positive * state.lower_slope[neuron] + negative * state.upper_slope[neuron]
         offset = positive * state.lower_offset[neuron] + negative * state.upper_offset[neuron]
         lanes.store(state.totals, CONSTANT, lanes.load(state.totals, CONSTANT) + offset)
+        if system.kind[neuron] == PRODUCT:  # its factor's line holds the plane's other slope
+            lanes.store(state.multipliers, neuron - 1, multiplier)
         if lanes.is_zero(weight):
             continue
         _charge(system, state, neuron, weight)

@@ -3,9 +3,9 @@
 import math
 
 from nnverify.bounds.backward import CONSTANT, PAID, WORK, Backward, add_row, begin, descend, read_plane
-from nnverify.bounds.neurons import aim, relax
+from nnverify.bounds.neurons import aim, can_aim, relax
 from nnverify.bounds.planes import best_combination, clip
-from nnverify.bounds.system import RELU, System, evaluate
+from nnverify.bounds.system import System, evaluate
 from nnverify.native import lanes
 from nnverify.native.arrays import Indices, Vector
 from nnverify.native.marks import compiled
@@ -32,9 +32,6 @@ def bound_clause(
     the weakest point in `state.bundle`, and the multipliers of the best sum in lane 0. `tighten` comes first.
     """
     atoms, bundle = len(forms), state.bundle
-    for neuron in range(system.inputs, system.first_form):
-        if system.kind[neuron] <= RELU:  # the clause before has aimed its slopes
-            relax(system, state, lower, upper, neuron)
     count = atom_planes(system, state, forms, limits, bundle.cuts[0])
     margin = best_combination(bundle, count, lower, upper)
     for stage in range(_MIX if atoms > 1 else _AIM, _AIM + 1):
@@ -46,6 +43,9 @@ def bound_clause(
             _aim_slopes(system, state, lower, upper)
         count = _mixture_planes(system, state, forms, limits, count, lanes.WIDTH if atoms > 1 else 1)
         margin = best_combination(bundle, count, lower, upper)
+    for neuron in range(system.inputs, system.first_form):
+        if can_aim(system, lower, upper, neuron):
+            relax(system, state, lower, upper, neuron)  # for the next clause
     for i in range(system.inputs):
         clipped_lower[i], clipped_upper[i] = lower[i], upper[i]
     for plane in range(count, -1, -1):
@@ -102,9 +102,10 @@ def _mix_around_weights(state: Backward, atoms: int) -> None:
 
 @compiled
 def _aim_slopes(system: System, state: Backward, lower: Vector, upper: Vector) -> None:
-    """Give each unstable ReLU the lower line that is exact at the weakest point."""
+    """Give each neuron the relaxation that is closest at the weakest point."""
     for i in range(system.inputs):
         lanes.store(state.values, i, lanes.filled(state.bundle.point[i]))
     state.counts[WORK] += evaluate(system, upper, state.values, 1)
     for neuron in range(system.inputs, system.first_form):
-        aim(system, state, lower, upper, neuron)
+        if can_aim(system, lower, upper, neuron):
+            aim(system, state, lower, upper, neuron)

@@ -7,7 +7,7 @@ from nnverify.bounds.system import CURVE_WORK, FACTOR, PRODUCT, RELU, System
 from nnverify.ir.functions import derivative, is_staircase, value_range
 from nnverify.ir.interval import product_range
 from nnverify.native.arrays import Vector
-from nnverify.native.marks import compiled
+from nnverify.native.marks import apart, compiled
 
 _NARROW = 2.0**-20  # of a range, against its distance from 0
 
@@ -20,7 +20,7 @@ def is_unstable(system: System, lower: Vector, upper: Vector, neuron: int) -> bo
     return _is_bent(system, lower, upper, neuron)
 
 
-@compiled
+@apart
 def _is_bent(system: System, lower: Vector, upper: Vector, neuron: int) -> bool:
     kind = system.kind[neuron]
     if is_staircase(kind):
@@ -50,7 +50,7 @@ def relax(system: System, state: Backward, lower: Vector, upper: Vector, neuron:
         _relax_curve(system, state, low, high, neuron)
 
 
-@compiled
+@apart
 def _relax_curve(system: System, state: Backward, low: float, high: float, neuron: int) -> None:
     function, exponent = system.kind[neuron], system.exponent[system.origin[neuron]]
     lower_slope, least, upper_slope, most = relax_curve(function, exponent, low, high, system.gamma)
@@ -60,7 +60,7 @@ def _relax_curve(system: System, state: Backward, low: float, high: float, neuro
     state.counts[WORK] += 30 * CURVE_WORK
 
 
-@compiled
+@apart
 def _relax_product(system: System, state: Backward, lower: Vector, upper: Vector, neuron: int) -> None:
     """By parallel planes through the middle. Each variable's line holds its own slope."""
     factor = neuron - 1
@@ -76,12 +76,18 @@ def _relax_product(system: System, state: Backward, lower: Vector, upper: Vector
 
 
 @compiled
+def can_aim(system: System, lower: Vector, upper: Vector, neuron: int) -> bool:
+    kind = system.kind[neuron]
+    return kind == PRODUCT or (kind == RELU and lower[neuron] < 0 < upper[neuron])
+
+
+@compiled
 def aim(system: System, state: Backward, lower: Vector, upper: Vector, neuron: int) -> None:
     """Give a ReLU or a product the planes that are closest at the point in the first lane of `state.values`."""
-    kind, height = system.kind[neuron], state.values[neuron, 0]
-    if kind == RELU and is_unstable(system, lower, upper, neuron):
+    height = state.values[neuron, 0]
+    if system.kind[neuron] == RELU:
         state.lower_slope[neuron] = 1.0 if height > 0 else 0.0
-    elif kind == PRODUCT:
+    else:
         # McCormick's planes: each is exact along the two edges that meet at one corner.
         factor, x = neuron - 1, state.values[neuron - 1, 0]
         box = x0, x1, y0, y1 = lower[factor], upper[factor], lower[neuron], upper[neuron]

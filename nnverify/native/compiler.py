@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nnverify.native.kernel import ENTRY, host_machine, parameter_types, read_cached, sealed
-from nnverify.native.marks import MARKED
+from nnverify.native.marks import APART, MARKED
 from nnverify.storage import write_atomically
 
 # No reference counting, and IEEE results in place of exceptions: the code then needs no Python to run.
@@ -65,6 +65,8 @@ def _object_code(assembly: str, entry: str) -> bytes:
             function.name = ENTRY
         elif not function.is_declaration:
             function.linkage = "internal"
+            if any(f"{len(marked.__name__)}{marked.__name__}B" in function.name for marked in APART):  # as mangled
+                function.add_function_attribute("noinline")
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     builder.getModulePassManager().run(module, builder)
     return machine.emit_object(module)
