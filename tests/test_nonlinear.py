@@ -114,7 +114,7 @@ def test_the_kernel_bounds_each_row_and_shrinks_within_the_slack(seed):
         z[own] = values[index]
     for index, own in numbering.variables.items():
         h[own] = values[index]
-    assert np.all((lower <= z.T) & (z.T <= upper))
+    assert np.all((lower <= z.T) & (upper >= z.T))
     small = system_at(stack, 1)
     for row in range(small.inputs, small.size):
         entries = slice(*small.starts[row : row + 2])
