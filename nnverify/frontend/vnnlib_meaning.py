@@ -101,10 +101,12 @@ class PropertyBuilder:
             raise MeaningError(f"{missing.args[0]} is not declared", token, missing.args[0]) from None
 
     def _formulas(self, tree: ParseTree, depth: int) -> list[Formula]:
-        """One formula, or a run of plain comparisons."""
+        """One formula, or a run of plain comparisons or of their conjunctions."""
         head, *operands = tree.children
         if tree.data == "comparisons":
-            return self._plain_atoms(head)
+            return self._plain_atoms(head, head)
+        if tree.data == "conjunctions":
+            return [all_of(self._plain_atoms(text.rstrip()[:-1], head)) for text in head.split("(and")[1:]]
         if tree.data == "truth":
             return [all_of([]) if head == "true" else any_of([])]
         _check_depth(depth, head)
@@ -114,12 +116,12 @@ class PropertyBuilder:
             return [all_of([_compare(left, head, right) for left, right in pairs])]
         return [_connect(head, [part for operand in operands for part in self._formulas(operand, depth + 1)])]
 
-    def _plain_atoms(self, run: Token) -> list[Formula]:
+    def _plain_atoms(self, run: str, token: Token) -> list[Formula]:
         """A union of many boxes repeats most of its comparisons, so each is read once."""
         texts = run.split(")")[:-1]
         if new := [text for text in texts if text not in self._plain]:
             words = _words(" ".join(new))
-            parts = zip(new, words[::3], self._variables(words[1::3], run), _numbers(words[2::3], run), strict=True)
+            parts = zip(new, words[::3], self._variables(words[1::3], token), _numbers(words[2::3], token), strict=True)
             for text, relation, variable, limit in parts:
                 sign = 1.0 if relation == "<=" else -1.0
                 self._plain[text] = Atom(((variable, sign),), sign * limit, False)
