@@ -13,7 +13,7 @@ from nnverify.bounds.backward import Backward
 from nnverify.bounds.shrink import Systems, shrink, system_at
 from nnverify.bounds.system import Numbering, find_repeats, system_of
 from nnverify.bounds.tighten import BACKWARD, INTERVALS, tighten
-from nnverify.engines.input_bab import InputBab
+from nnverify.engines.input_bab import KERNEL, InputBab
 from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.functions import value
 from nnverify.ir.network import Affine, Elementwise, Product, Relu
@@ -209,6 +209,15 @@ def test_nothing_is_proved_where_the_output_may_be_nan(recipe, box, arithmetic):
     result = decide_by_hand(recipe, box, "(>= Y_0 2)", arithmetic=arithmetic)
     assert result.verdict == Verdict.UNKNOWN
     assert "undefined" in result.reason or "overflow" in result.reason
+
+
+@pytest.mark.parametrize("options", [{"branch": "smart"}, {"branch": "longest"}, {"tighten": "interval"}, {}])
+def test_each_variant_takes_curves_and_products(options, monkeypatch):
+    if not options:  # as in a first run, while the kernel is being compiled
+        monkeypatch.setattr(KERNEL, "_entry", None)
+        monkeypatch.setattr(KERNEL, "prepare", lambda tell: None)
+    for assertion, verdict in ("(>= Y_0 0.51)", Verdict.UNSAT), ("(>= Y_0 0.49)", Verdict.SAT):
+        assert decide_by_hand("Sin x s; Cos x c; Mul s,c y", (-1, 2), assertion, **options).verdict == verdict
 
 
 def test_a_gap_that_a_jump_skips_is_unknown():

@@ -109,7 +109,7 @@ def _bound_batch(system: System, state: Backward, lower: Vector, upper: Vector, 
             most = -_minimum_within_cuts(system, state, lower, upper, lane + BATCH) if least < 0 else math.inf
             narrow(lower, upper, neuron, least, most)
         relax(system, state, lower, upper, neuron)
-        for i in range(system.inputs):
+        for i in range(system.inputs if is_unstable(system, lower, upper, neuron) else 0):
             state.sensitivity[neuron, i] = abs(state.multipliers[i, lane]) + abs(state.multipliers[i, lane + BATCH])
 
 
