@@ -89,7 +89,7 @@ def reduce(network: Network, ranges: list[Interval], threads: int = 1, leanest: 
             is_active = (z.lower >= 0) & (z.upper > 0) & needed
             is_merged = is_active & (not (leanest and _fills_in(network, ranges, index, is_active)))
             # A pass with this line goes through the merged neurons and stops at the others.
-            line = Plane((1.0 * is_merged,), np.zeros(node.size))
+            line = Plane((is_merged.astype(float),), np.zeros(node.size))
             passage[index] = Relaxation(line, line)
             kept = np.flatnonzero(is_unstable(z) & needed | is_active & ~is_merged)
             unknowns[index] = rows[node.source] = layout.ordered(index, kept)
