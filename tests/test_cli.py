@@ -104,7 +104,7 @@ def test_a_worker_does_not_outlive_a_killed_supervisor(endless):
 
 def test_a_first_run_keeps_its_limit_and_its_compilation_reaches_the_cache(endless, tmp_path):
     cold = os.environ | {"NNVERIFY_CACHE": str(tmp_path / "cache")}
-    first = cli("run", *endless, "--timeout", 3, env=cold)
+    first = cli("run", *endless, "--engine", "input-bab", "--timeout", 3, env=cold)
     assert first.stdout == "timeout\n"
     assert "first run is slower" in first.stderr
     wait_for(lambda: list((tmp_path / "cache").glob("*.o")))

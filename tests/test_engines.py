@@ -26,10 +26,10 @@ from nnverify.solvers.clause_lp import ClauseLP
 from nnverify.solvers.encoding import Encoding
 from nnverify.solvers.sat import Trail
 
-COMPLETE = ["input-bab", "planet", "reluplex", "milp", "smt"]
+COMPLETE = ["input-bab", "relu-bab", "planet", "reluplex", "milp", "smt"]
 VARIANTS = [
     *({"engine": name} for name in COMPLETE[1:]),
-    *({"engine": name, "tighten": "interval"} for name in COMPLETE[:4]),
+    *({"engine": name, "tighten": "interval"} for name in COMPLETE[:5]),
     {"engine": "planet", "tighten": "lp"},
     {"engine": "reluplex", "tighten": "milp", "split_threshold": 4},
     {"engine": "milp", "mip_solver": "highs"},

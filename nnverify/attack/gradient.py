@@ -17,7 +17,7 @@ from nnverify.native.arrays import FlagTable, Floats, Indices, Vector
 _STEPS = 20
 _FIRST_STEP, _LAST_STEP = 0.15, 0.002  # as shares of the box's width
 _SAMPLES_PER_START = 24
-_FEW_INPUTS = 64
+_FEW_INPUTS, _MANY_INPUTS = 12, 64  # between them, hunts start in both ways by turns
 _LEAST_STARTS = 8  # with many inputs; fewer take no less time
 _MAX_HINTS = 8
 _MAX_ENTRIES = 2**22  # of all layers' values together
@@ -41,9 +41,10 @@ class Attack:
 
     def hunt(self, case: int, boxes: Sequence[Interval], budget: int) -> list[Candidate]:
         """Points with a margin of at most 0, in some boxes of one case."""
-        is_wide = len(boxes[0].lower) > _FEW_INPUTS
-        # Most hunts are short, and ever fewer are ever longer.
         self._hunts += 1
+        free = np.count_nonzero(boxes[0].lower < boxes[0].upper)
+        is_wide = bool(free > (_FEW_INPUTS if self._hunts % 2 == 0 else _MANY_INPUTS))
+        # Most hunts are short, and ever fewer are ever longer.
         steps = _STEPS * min(self._hunts & -self._hunts, 8) if is_wide else _STEPS
         samples = 1 if is_wide else _SAMPLES_PER_START
         starts = np.clip(budget // (self._point_work * (samples + 2 * steps)), _LEAST_STARTS if is_wide else 1, 256)
@@ -66,6 +67,7 @@ class Attack:
         inertia = self._random.choice([0.0, 0.5, 0.8], count) * is_wide
         widths, aims = box.upper - box.lower, None
         found: list[Candidate] = []
+        least: list[float] = []
         for step in np.geomspace(_FIRST_STEP * (1 + is_wide), _LAST_STEP * (1 + 4 * is_wide), steps):
             margins, atom_margins, values = self._evaluate(case, points)
             if (margins <= 0).any():
@@ -73,6 +75,9 @@ class Attack:
                 found.insert(0, Candidate(case, points[:, np.nanargmin(margins)].copy()))
                 if len(found) > is_wide:
                     break
+            least.append(margins.min())
+            if self._hunts == 1 and len(least) > 3 and least[-1] > (steps - len(least)) * abs(least[-3] - least[-1]):
+                break  # too far off: the first bounds should not wait for this
             if aims is None and is_wide:
                 aims = self._aims(case, atom_margins)
             deciding = np.abs(atom_margins - margins).argmin(axis=0)

@@ -1,6 +1,6 @@
 """What is left of a network on a box: an affine system over its free inputs and its unstable neurons."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,8 +12,8 @@ from nnverify.bounds.relaxation import Plane, Relaxation
 from nnverify.ir.block import Block
 from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.interval import Interval
-from nnverify.ir.network import Affine, Network, Neuron, Relu
-from nnverify.native.arrays import Flags, Indices, Table, Vector
+from nnverify.ir.network import Affine, Network, Neuron, Nonlinear, Relu, sources
+from nnverify.native.arrays import Flags, FlagTable, Indices, Table, Vector
 
 MAX_ENTRIES = 2**24  # of a linear program
 _LOCAL_ROWS = 64  # of a strip in a convolutional network: fewer rows see fewer columns
@@ -28,17 +28,32 @@ class Strip(NamedTuple):
     weights: Table
 
 
+class Stage(NamedTuple):
+    """The rows that one node reads: a product's left operands, then its right. The last stage has no node."""
+
+    node: Nonlinear | None
+    rows: slice
+    strips: list[Strip]
+
+
 @dataclass(frozen=True, eq=False)
 class Reduced:
-    """Row r says z_r = weights[r]·(x, h) + bias[r] ± slack[r]. The neurons' rows come first, then the forms'."""
+    """Row r says z_r = weights[r]·(x, h) + bias[r] ± slack[r]. The neurons' rows come first, then the forms'.
+
+    Neuron r has the value h_r. Cuts may follow the forms: rows that are at most 0 on all of the network, and
+    whose lower ends only give their scale.
+    """
 
     box: Interval
     neurons: list[Neuron]  # in topological order
-    strips: list[Strip]
+    forms: int
+    stages: list[Stage]
     bias: Vector
     slack: Vector
     ranges: Interval  # of each row
+    values: Interval  # of each neuron
     layer: Indices  # the affine node that each row comes from
+    owners: Indices = field(default_factory=lambda: np.zeros(0, np.int64))  # the neuron that each cut bounds
 
     @property
     def inputs(self) -> int:
@@ -49,23 +64,34 @@ class Reduced:
         return len(self.neurons)
 
     @property
-    def entries(self) -> int:
-        return sum(strip.weights.size for strip in self.strips)
+    def cuts(self) -> slice:
+        return slice(self.unstable + self.forms, None)
+
+    @property
+    def strips(self) -> list[Strip]:
+        return [strip for stage in self.stages for strip in stage.strips]
+
+    @cached_property
+    def is_relu(self) -> Flags:
+        return np.concatenate([np.full(s.rows.stop - s.rows.start, isinstance(s.node, Relu)) for s in self.stages])
 
     @property
     def is_finite(self) -> bool:
-        parts = [*self.box, self.bias, self.slack, *self.ranges, *(strip.weights for strip in self.strips)]
+        parts = [*self.box, self.bias, self.slack, *self.ranges, *self.values, *(s.weights for s in self.strips)]
         return all(np.isfinite(part).all() for part in parts)
 
     @property
     def fits_a_program(self) -> bool:
-        return len(self.bias) * (self.inputs + self.unstable) <= MAX_ENTRIES
+        return len(self.bias) * (self.inputs + self.unstable) <= MAX_ENTRIES and all(self.is_relu[: self.unstable])
 
     @cached_property
     def weights(self) -> Table:
+        """For a linear program."""
+        if not self.is_relu[: self.unstable].all():
+            raise UnsuitedError("a linear program needs a piecewise-linear network", "--engine auto")
         if not self.fits_a_program:
             raise UnsuitedError(
-                f"{self.unstable:,} unstable neurons are too many for a linear program", "--engine relu-bab"
+                f"{self.unstable:,} unstable neurons are too many for a linear program", "--engine auto"
             )
         weights = np.zeros((len(self.bias), self.inputs + self.unstable))
         for rows, columns, values in self.strips:
@@ -80,30 +106,32 @@ def reduce(network: Network, ranges: list[Interval], threads: int = 1, leanest: 
     """
     layout, last = Layout(network, threads), len(network.nodes) - 1
     passage: dict[int, Relaxation] = {}
-    unknowns: dict[int, Indices] = {0: np.arange(network.nodes[0].size)}
+    columns = {0: np.arange(network.nodes[0].size)}  # of each node's neurons, or -1
     rows: dict[int, Indices] = {}
+    spans: list[tuple[Nonlinear | None, slice]] = []
     neurons: list[Neuron] = []
-    for index, node in enumerate(network.nodes):
-        if isinstance(node, Relu):
-            z, needed = ranges[node.source], layout.needed[index]
-            is_active = (z.lower >= 0) & (z.upper > 0) & needed
-            is_merged = is_active & (not (leanest and _fills_in(network, ranges, index, is_active)))
+    values = [np.zeros((2, 0))]
+    for index, node in network.steps:
+        if not isinstance(node, Affine):
+            is_kept, is_merged = _kept_and_merged(network, ranges, index, leanest) & layout.needed[index]
             # A pass with this line goes through the merged neurons and stops at the others.
             line = Plane((is_merged.astype(float),), np.zeros(node.size))
-            passage[index] = Relaxation(line, line)
-            kept = np.flatnonzero(is_unstable(z) & needed | is_active & ~is_merged)
-            unknowns[index] = rows[node.source] = layout.ordered(index, kept)
-            neurons += [Neuron(node.name, row) for row in unknowns[index].tolist()]
+            passage[index], kept, first = (
+                Relaxation(line, line),
+                layout.ordered(index, np.flatnonzero(is_kept)),
+                len(neurons),
+            )
+            columns[index] = np.full(node.size, -1)
+            columns[index][kept] = len(columns[0]) + first + np.arange(len(kept))
+            for source in sources(node):
+                rows[source] = kept
+                neurons += [Neuron(node.name, row) for row in kept.tolist()]
+                values.append(np.array(ranges[index].part(kept)))
+            spans += [(node, slice(first, len(neurons)))] * bool(len(kept))
     rows[last] = np.arange(network.nodes[-1].size)
     layer = np.concatenate([np.full(len(kept), top) for top, kept in rows.items()])
-
-    columns, count = {}, 0  # of each node's neurons, or -1
-    for index, kept in unknowns.items():
-        columns[index] = np.full(network.nodes[index].size, -1)
-        columns[index][kept], count = count + np.arange(len(kept)), count + len(kept)
+    originals, (bias, slack) = np.concatenate(list(rows.values())), np.zeros((2, len(layer)))
     propagation = Propagation(network, ranges[0], "interval", dict(enumerate(ranges)), layout)
-    most, bias, slack = _LOCAL_ROWS if network.convolves else layout.width, *np.zeros((2, len(layer)))
-    originals = np.concatenate(list(rows.values()))
 
     def strip(own: slice) -> Strip:
         start = Block.units(originals[own], np.ones(own.stop - own.start))
@@ -111,9 +139,26 @@ def reduce(network: Network, ranges: list[Interval], threads: int = 1, leanest: 
         bias[own], slack[own] = done.constant, done.paid
         return Strip(own, *_on_unknowns(done, columns))
 
-    spans = [part for top in rows for part in _split(np.flatnonzero(layer == top), most)]
+    most = _LOCAL_ROWS if network.convolves else layout.width
+    strips = layout.each(strip, [part for top in rows for part in _split(np.flatnonzero(layer == top), most)])
+    stages = [
+        Stage(node, own, [strip for strip in strips if own.start <= strip.rows.start < own.stop])
+        for node, own in [*spans, (None, slice(len(neurons), len(layer)))]
+    ]
     row_ranges = Interval(*np.hstack([ranges[top].part(kept) for top, kept in rows.items()]))
-    return Reduced(ranges[0], neurons, layout.each(strip, spans), bias, slack, row_ranges, layer)
+    return Reduced(
+        ranges[0], neurons, len(rows[last]), stages, bias, slack, row_ranges, Interval(*np.hstack(values)), layer
+    )
+
+
+def _kept_and_merged(network: Network, ranges: list[Interval], index: int, leanest: bool) -> FlagTable:
+    node = network.nodes[index]
+    if not isinstance(node, Relu):
+        return np.array([[True], [False]]).repeat(node.size, axis=1)
+    z = ranges[node.source]
+    is_active = (z.lower >= 0) & (z.upper > 0)
+    is_merged = is_active & (not (leanest and _fills_in(network, ranges, index, is_active)))
+    return np.array([is_unstable(z) | is_active & ~is_merged, is_merged])
 
 
 def _fills_in(network: Network, ranges: list[Interval], relu: int, is_active: Flags) -> bool:

@@ -12,9 +12,13 @@ from nnverify.search.subproblem import Engine
 
 
 def choose_engine(options: Options) -> str:
-    name = "input-bab" if options.engine == "auto" else options.engine
-    for option in fields(options):
-        if getattr(options, option.name) != option.default and name not in option.metadata.get("engines", [name]):
+    """With `auto`, an option of input-bab alone chooses that engine."""
+    given = [option for option in fields(options) if getattr(options, option.name) != option.default]
+    owned = [option for option in given if "engines" in option.metadata]
+    is_implied = options.engine == "auto" and any(option.metadata["engines"] == ("input-bab",) for option in owned)
+    name = "input-bab" if is_implied else options.engine
+    for option in owned:
+        if name not in option.metadata["engines"]:
             owners = " or ".join(option.metadata["engines"])
             raise InputError(f"--{option.name.replace('_', '-')}", f"is an option of {owners}, not of {name}")
     return name

@@ -19,6 +19,7 @@ from nnverify.engines.settle import settle, settle_unbounded, too_close
 from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.interval import Interval
 from nnverify.ir.options import Options
+from nnverify.ir.piecewise import require_piecewise_linear
 from nnverify.ir.query import Candidate, Clause, Query
 from nnverify.ir.result import Event, Step
 from nnverify.native.arrays import Indices, Vector
@@ -27,7 +28,7 @@ from nnverify.search.subproblem import Expansion, Subproblem, Undecided
 if TYPE_CHECKING:
     from nnverify.solvers.clause_lp import ClauseLP
 
-_MAX_CLAUSES = 4096  # that multiplying a formula out may make
+MAX_CLAUSES = 4096  # that multiplying a formula out may make
 _MAX_UNDECIDED = 20  # leaves of one clause; by then a proof is lost, and a witness unlikely
 
 
@@ -39,13 +40,25 @@ Finding = Progress | Candidate | Undecided
 Steps = Iterator[Finding]
 
 
+class Setting(NamedTuple):
+    query: Query
+    options: Options
+    tell: Callable[[Event], None]
+
+
+def clauses_of(query: Query, case: int) -> list[Clause]:
+    if (clauses := query.conditions.clauses(case, MAX_CLAUSES)) is None:
+        raise UnsuitedError(f"the property multiplies out to over {MAX_CLAUSES:,} conjunctions", "--engine input-bab")
+    return clauses
+
+
 class Task:
     """One clause of one case, and the tools that all methods share."""
 
     def __init__(
-        self, engine: "Clausewise", subproblem: Subproblem, clause: Clause, ranges: list[Interval], reduced: Reduced
+        self, setting: Setting, subproblem: Subproblem, clause: Clause, ranges: list[Interval], reduced: Reduced
     ) -> None:
-        self._query, self.options, self.tell = engine.query, engine.options, engine.tell
+        self._query, self.options, self.tell = setting
         self.subproblem, self.clause, self.reduced = subproblem, clause, reduced
         self.is_settled = False
         """Set once there is nothing more to find, whatever the method has left to search."""
@@ -122,6 +135,7 @@ class Clausewise:
         tell: Callable[[Event], None],
         trusts: str = "",
     ) -> None:
+        require_piecewise_linear(query.network, options.engine, "--engine auto")
         self._method, self.query, self.options, self.tell = method, query, options, tell
         self.trusts = trusts or trust_in_bounds(options)
         self._roots: dict[int, tuple[list[Interval], Reduced | None]] = {}
@@ -133,10 +147,7 @@ class Clausewise:
         """A subproblem's state is the number of its clause."""
         subproblems = []
         for case in range(len(self.query.cases)):
-            if (clauses := self.query.conditions.clauses(case, _MAX_CLAUSES)) is None:
-                raise UnsuitedError(
-                    f"the property multiplies out to over {_MAX_CLAUSES:,} conjunctions", "--engine input-bab"
-                )
+            clauses = clauses_of(self.query, case)
             for clause in clauses:
                 share, state = 1 / len(self.query.cases) / len(clauses), np.array([len(self._clauses)], float)
                 subproblems.append(Subproblem(case, self.query.box(case), -np.inf, share, state))
@@ -186,7 +197,9 @@ class Clausewise:
             yield from settled.candidates
             yield from settled.undecided
             return
-        task = Task(self, subproblem._replace(bound=bound), clause, ranges, reduced)
+        task = Task(
+            Setting(self.query, self.options, self.tell), subproblem._replace(bound=bound), clause, ranges, reduced
+        )
         yield task.subproblem
         for step in self._method(task):
             yield step

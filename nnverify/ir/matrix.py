@@ -15,7 +15,7 @@ from nnverify.native.arrays import Floats, Indices, Vector
 
 _ALWAYS_DENSE = 4096  # entries; below this, indexing costs more than the zeros do
 _SPARSE_BELOW = 1 / 16  # density
-_WORTH_SCIPY = 2**20  # multiplications in one product
+_WORTH_SCIPY = 2**22  # multiplications in one product
 
 
 class Sparse:
@@ -49,6 +49,16 @@ class Sparse:
 
         return csr_array((self.values, self.columns, self.starts), self.shape)
 
+    @cached_property
+    def _by_length(self) -> list[tuple[Indices, Indices, Floats]]:
+        """The rows of each length, with their columns and values as tables."""
+        lengths, groups = np.diff(self.starts), []
+        for length in np.flatnonzero(np.bincount(lengths)[1:]) + 1:
+            rows = np.flatnonzero(lengths == length)
+            entries = self.starts[rows] + np.arange(length)[:, None]
+            groups.append((rows, self.columns[entries], self.values[entries]))
+        return groups
+
     def entries_in(self, rows: Indices) -> tuple[Indices, Indices]:
         """For each entry in these rows: which of them it is in, and its own number."""
         counts = self.starts[rows + 1] - self.starts[rows]
@@ -74,13 +84,15 @@ class Sparse:
             products = self.values[left] * other.values[right]
             shape = self.shape[0], other.shape[1]
             return Sparse.summing(shape, self.rows[left], other.columns[right], products)
-        if len(self.values) == self.shape[0] and np.diff(self.starts).all():  # an index map
-            return (other[self.columns].T * self.values).T
-        if other.ndim > 1 and len(self.values) * other.shape[1] > _WORTH_SCIPY:
+        if other.ndim == 1:
+            return np.bincount(self.rows, self.values * other[self.columns], self.shape[0]).astype(
+                np.float64, copy=False
+            )
+        if len(self.values) * other.shape[1] > _WORTH_SCIPY:
             return self._in_scipy @ other
         result = np.zeros((self.shape[0], *other.shape[1:]), np.result_type(other, self.values))
-        occupied = np.flatnonzero(np.diff(self.starts))
-        result[occupied] = np.add.reduceat((other[self.columns].T * self.values).T, self.starts[occupied])
+        for rows, columns, values in self._by_length:
+            result[rows] = np.einsum("kr,krb->rb", values, other.take(columns, axis=0))
         return result
 
     def __rmatmul__(self, other: Floats) -> Floats:

@@ -18,18 +18,27 @@ class Options:
     timeout: float | None = _option(
         None, "Time limit in seconds, counted from process start.  [default: none]", kind=float, metavar="S", least=0
     )
-    engine: str = _option("auto", "The method of proof.", choices=("auto", "input-bab", *_ON_NEURONS, "smt"))
+    engine: str = _option(
+        "auto", "The method of proof.", choices=("auto", "input-bab", "relu-bab", *_ON_NEURONS, "smt")
+    )
     attack: bool = _option(True, "Search for counterexamples beyond those that the engine itself proposes.")
     arithmetic: str = _option(
         "real", "What a proof covers: exact arithmetic, or float32 execution too.", choices=("real", "float32")
     )
     workers: int | None = _option(None, "Threads of the search.  [default: all cores]", kind=int, metavar="N", least=1)
+    memory_limit: float | None = _option(
+        None,
+        "Gigabytes that the search keeps under.  [default: what the machine or container allows]",
+        kind=float,
+        metavar="GB",
+        least=0,
+    )
     seed: int = _option(0, "Seed of all random choices.", kind=int, metavar="N", least=0)
     tighten: str | None = _option(
         None,
         "How the neurons' bounds are found at the root.  [default: lp for milp, else linear]",
         choices=("interval", "linear", "lp", "milp"),
-        engines=(*_ON_INPUTS, *_ON_NEURONS),
+        engines=("auto", *_ON_INPUTS, "relu-bab", *_ON_NEURONS),
     )
     mip_solver: str = _option("scip", "For the milp engine and --tighten milp.", choices=("scip", "highs", "cbc"))
     split_threshold: int = _option(
@@ -48,6 +57,7 @@ class Options:
     select: str = _option(
         "mixed", "input-bab: which box is next.", choices=("mixed", "worst", "depth", "breadth"), engines=_ON_INPUTS
     )
+    verbose: bool = _option(False, "Say on stderr which methods are chosen, and why.")
     trace: bool = _option(False, "Print each step of the engine on stderr, and use one thread.")
 
     @property

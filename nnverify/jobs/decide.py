@@ -100,7 +100,9 @@ def solve(
         name, (engine, attack, threads) = opaque.NAME, Crew(opaque.make(query, options, tell), None, options.threads)
     else:
         engine, attack, threads = hire(query, options, tell)
-    outcome = Search(engine, attack, Replay(runtime, problem, query, options.seed), tell).run(threads, deadline)
+    search = Search(engine, attack, Replay(runtime, problem, query, options.seed), tell, options.memory_limit)
+    outcome = search.run(threads, deadline)
+    name = getattr(engine, "name", name)  # `auto` names the engine that had the last turn
     verdict, reason = _conclude(outcome, query, problem.property)
     trusts = with_evaluated(engine.trusts, problem.model)
     return Result(verdict, reason, outcome.witness, outcome.statistics, (), name, trusts)

@@ -52,10 +52,9 @@ def _smtlib(problem: Problem) -> Iterator[str]:
 
 def _program(problem: Problem, kind: str, options: Options) -> Iterator[str]:
     query = bound_inputs(prepare(problem._replace(cases=(_single_case(problem),)), REAL))
-    try:
-        reduced = reduce(query.network, root_ranges(query, 0, options))
-    except UnsuitedError as error:
-        raise UnsuitedError(error.cause, "--format smtlib") from None
+    reduced = reduce(query.network, root_ranges(query, 0, options))
+    if not reduced.fits_a_program:
+        raise UnsuitedError(f"{reduced.unstable:,} unstable neurons are too many for {kind}", "--format smtlib")
     if not reduced.is_finite:
         raise InputError(problem.property.path, f"{kind} needs finite bounds on every input; smtlib does not")
     # A solver's tolerances are far above the slack, which would only turn equations into ranges.

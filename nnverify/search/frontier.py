@@ -4,16 +4,15 @@ import heapq
 from collections.abc import Iterable, Iterator
 from itertools import count
 
+from nnverify.search.memory import ROOM
 from nnverify.search.subproblem import Subproblem
-
-_MAX_BYTES = 2**26
 
 
 class Frontier:
-    """Worst bound first, or by `depth` or `breadth`. Once large, it turns depth-first to keep memory flat."""
+    """Worst bound first, or by `depth` or `breadth`. Past `room` bytes, it turns depth-first to keep memory flat."""
 
-    def __init__(self, order: str = "worst") -> None:
-        self._order = order
+    def __init__(self, order: str = "worst", room: float = ROOM) -> None:
+        self._order, self._room = order, room
         self._queue: list[tuple[float, int, Subproblem]] = []
         self._stack: list[Subproblem] = []
         self._arrivals = count()
@@ -27,8 +26,8 @@ class Frontier:
 
     def add(self, subproblems: Iterable[Subproblem]) -> None:
         for subproblem in sorted(subproblems, key=lambda subproblem: -subproblem.share):
-            size = 1000 + subproblem.state.nbytes + 2 * subproblem.box.lower.nbytes
-            if len(self._queue) * size < _MAX_BYTES:
+            if self._room > _size(subproblem):
+                self._room -= _size(subproblem)
                 arrival = next(self._arrivals)
                 rank = {"depth": -arrival, "breadth": arrival}.get(self._order, subproblem.bound)
                 heapq.heappush(self._queue, (rank, arrival, subproblem))
@@ -36,10 +35,17 @@ class Frontier:
                 self._stack.append(subproblem)
 
     def select(self, most: int) -> list[Subproblem]:
-        return [
-            self._stack.pop() if self._stack else heapq.heappop(self._queue)[-1] for _ in range(min(most, len(self)))
-        ]
+        return [self._stack.pop() if self._stack else self._pop_queue() for _ in range(min(most, len(self)))]
 
     def worst(self, most: int) -> list[Subproblem]:
         """Some of the worst, which stay in the frontier."""
         return [subproblem for _, _, subproblem in self._queue[:most]] or self._stack[-most:]
+
+    def _pop_queue(self) -> Subproblem:
+        subproblem = heapq.heappop(self._queue)[-1]
+        self._room += _size(subproblem)
+        return subproblem
+
+
+def _size(subproblem: Subproblem) -> int:
+    return 1000 + subproblem.state.nbytes + 2 * subproblem.box.lower.nbytes

@@ -15,7 +15,8 @@ from nnverify.attack.gradient import Attack
 from nnverify.ir.query import Candidate
 from nnverify.ir.result import Statistics, Verdict, Witness
 from nnverify.search.frontier import Frontier
-from nnverify.search.subproblem import Engine, Expansion, Subproblem, Undecided
+from nnverify.search.memory import frontier_room
+from nnverify.search.subproblem import Engine, Expansion, Restarting, Subproblem, Undecided
 
 # Budgets are in steps of work, each about a nanosecond. They grow with the work done so far.
 _LEAST_BUDGET, _GREATEST_BUDGET = 2_000_000, 100_000_000
@@ -37,9 +38,11 @@ class Search:
         attack: Attack | None,
         replay: Callable[[Candidate], Witness | None],
         report: Callable[[Statistics], None],
+        memory_limit: float | None = None,
     ) -> None:
         self._engine, self._attack, self._replay, self._report = engine, attack, replay, report
-        self._frontier = Frontier(engine.order)
+        self._restarting, self._room = engine if isinstance(engine, Restarting) else None, frontier_room(memory_limit)
+        self._frontier = Frontier(engine.order, self._room)
         self._running: dict[threading.Thread, list[Subproblem]] = {}
         self._finished: SimpleQueue[tuple[threading.Thread, Expansion | BaseException]] = SimpleQueue()
         self._undecided: list[Undecided] = []
@@ -54,7 +57,9 @@ class Search:
             self._report_progress()
             if self._is_attack_due():
                 self._attack_worst()
-            elif self._frontier and len(self._running) < threads:
+            elif self._is_restart_due() and not self._running:
+                self._restart()
+            elif self._frontier and len(self._running) < threads and not self._is_restart_due():
                 self._expand_worst(threads)
             else:
                 self._await_expansion(deadline)
@@ -111,6 +116,8 @@ class Search:
 
     def _absorb(self, expansion: Expansion) -> None:
         self._frontier.add(expansion.open)
+        if self._attack:
+            self._attack.suggest(expansion.hints)
         self._undecided += expansion.undecided
         self._nodes += expansion.nodes
         self._work += expansion.work
@@ -118,6 +125,15 @@ class Search:
             if not self._witness:
                 self._replays += 1
                 self._witness = self._replay(candidate)
+
+    def _is_restart_due(self) -> bool:
+        return bool(self._restarting and self._restarting.is_restart_due())
+
+    def _restart(self) -> None:
+        assert self._restarting
+        expansion = self._restarting.restart(Expansion(list(self._frontier), undecided=self._undecided))
+        self._frontier, self._undecided = Frontier(self._engine.order, self._room), []
+        self._absorb(expansion)
 
     def _is_attack_due(self) -> bool:
         return bool(self._attack and self._frontier and self._attack.work <= ATTACK_SHARE * self._work)

@@ -1,21 +1,20 @@
 """What passes between the search loop and an engine."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from nnverify.ir.interval import Interval
 from nnverify.ir.query import Candidate
-from nnverify.native.arrays import Vector
 
 
 class Subproblem(NamedTuple):
-    """Plain arrays, so that any thread can take it."""
+    """Any thread can take it. An engine that bounds in batches may bundle several in one."""
 
     case: int
     box: Interval  # of the free inputs
     bound: float  # on the margin of its points; the lower, the likelier a counterexample
     share: float  # of the whole input region
-    state: Vector  # the engine's own
+    state: Any  # the engine's own: an array, or anything else with `nbytes`
 
 
 class Undecided(NamedTuple):
@@ -33,6 +32,7 @@ class Expansion(NamedTuple):
     undecided: Sequence[Undecided] = ()
     nodes: int = 0  # subproblems bounded
     work: int = 0
+    hints: Sequence[Candidate] = ()  # where the attack might start
 
 
 class Engine(Protocol):
@@ -47,3 +47,13 @@ class Engine(Protocol):
 
     def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
         """Called from several threads at once, with the most promising subproblem first."""
+
+
+@runtime_checkable
+class Restarting(Protocol):
+    """An engine that now and then takes back all that is left, to go on in another way."""
+
+    def is_restart_due(self) -> bool: ...
+
+    def restart(self, left: Expansion) -> Expansion:
+        """No `expand` runs meanwhile. What is returned replaces what was left, and must cover it."""

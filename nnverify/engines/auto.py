@@ -1,0 +1,122 @@
+"""`auto`: the two branch-and-bound engines, chosen by the problem's structure and then by their progress.
+
+Accepts: what either accepts.
+Method: with few free inputs `input-bab` goes first, and with many `relu-bab`. Where both are plausible they take
+    turns of growing length, each keeping its own search, and the one that is on course to finish first gets most.
+Sound and complete: as they are, since each searches the whole region.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnverify.engines import make_engine
+from nnverify.engines.clausewise import MAX_CLAUSES
+from nnverify.engines.roots import trust_in_bounds
+from nnverify.ir.options import Options
+from nnverify.ir.query import Query
+from nnverify.ir.result import Event
+from nnverify.passes.shrink import without_convolutions
+from nnverify.search.subproblem import Engine, Expansion, Restarting, Subproblem
+
+_FEW_INPUTS, _MANY_INPUTS = 24, 64  # free in one box
+_MANY_BOXES = 32
+_FIRST_TURN = 300_000_000  # of work
+_LEAD = 8  # how much longer the turn of the likelier engine is
+
+
+@dataclass
+class _Contender:
+    name: str
+    engine: Engine | None = None
+    left: Expansion | None = None  # between its turns
+    work: int = 0
+    proved: float = 0.0
+
+    @property
+    def work_to_come(self) -> float:
+        """Trees are lopsided, so this is only good for comparing."""
+        return self.work * (1 - self.proved) / self.proved if self.proved > 0 else math.inf
+
+
+def plan(query: Query) -> tuple[list[str], str]:
+    """The engines to use, the favourite first, and why."""
+    free = max(int(np.count_nonzero(box.lower < box.upper)) for box, _ in query.cases)
+    inputs = f"{free:,} free input{'s' * (free != 1)}"
+    if len(query.cases) > _MANY_BOXES and free <= _MANY_INPUTS:
+        return ["input-bab"], f"{len(query.cases):,} boxes with up to {inputs}"
+    if any(query.conditions.clauses(case, MAX_CLAUSES) is None for case in range(len(query.cases))):
+        return ["input-bab"], "the formula has too many conjunctions to take one by one"
+    if free > _MANY_INPUTS:
+        return ["relu-bab"], f"{inputs} are too many to split"
+    if query.network.convolves:
+        return ["relu-bab", "input-bab"], f"{inputs}, but the root of a convolutional network often suffices"
+    if free > _FEW_INPUTS and query.network.is_piecewise_linear:
+        return ["relu-bab", "input-bab"], f"{inputs} are likely too many to split"
+    return ["input-bab", "relu-bab"], f"only {inputs}"
+
+
+class Auto:
+    def __init__(self, query: Query, options: Options, tell: Callable[[Event], None]) -> None:
+        self._query, self._options, self._tell = query, options, tell
+        names, reason = plan(query)
+        self._say(f"{names[0]}: {reason}")
+        self._contenders = [_Contender(name) for name in names]
+        self._favourite, self._turn_ends = (
+            self._contenders[0],
+            _LEAD * _FIRST_TURN // (_LEAD if query.network.convolves else 1),
+        )
+        self.trusts = trust_in_bounds(options)
+        self._enter(self._contenders[0])
+
+    def start(self) -> Expansion:
+        return self._engine.start()
+
+    def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
+        expansion = self._engine.expand(subproblems, budget)
+        self._current.work += expansion.work
+        return expansion
+
+    def is_restart_due(self) -> bool:
+        return self._is_turn_over() or (self._restarting is not None and self._restarting.is_restart_due())
+
+    def restart(self, left: Expansion) -> Expansion:
+        if not self._is_turn_over():
+            assert self._restarting
+            expansion = self._restarting.restart(left)
+            self._current.work += expansion.work
+            return expansion
+        last, following = self._contenders
+        open_parts = [*left.open, *(item.subproblem for item in left.undecided)]
+        last.left, last.proved = left, 1 - sum(subproblem.share for subproblem in open_parts)
+        if following.engine:
+            self._favourite = min([self._favourite, last, following], key=lambda contender: contender.work_to_come)
+        share = 1 if following is self._favourite else 1 / _LEAD
+        self._turn_ends = following.work + max(_FIRST_TURN, int(share * (last.work + following.work)))
+        self._say(f"{following.name} takes a turn: {last.name} has proved {last.proved:.2%}")
+        self._contenders.reverse()
+        self._enter(following)
+        return following.left or self._engine.start()
+
+    def _is_turn_over(self) -> bool:
+        return len(self._contenders) > 1 and self._current.work > self._turn_ends
+
+    def _enter(self, contender: _Contender) -> None:
+        if contender.engine is None:
+            query = self._query
+            if contender.name == "input-bab":  # on the root that the other has found, if there is one
+                root = getattr(self._contenders[-1].engine, "roots", {}).get(0) if len(query.cases) == 1 else None
+                query = without_convolutions(query, self._options.threads, root and root.reduced)
+            contender.engine = make_engine(contender.name, query, self._options, self._tell)
+        self._current, self._engine, self.name = contender, contender.engine, contender.name
+        self._restarting = self._engine if isinstance(self._engine, Restarting) else None
+        self.batch_size, self.order = self._engine.batch_size, self._engine.order
+
+    def _say(self, text: str) -> None:
+        if self._options.verbose:
+            self._tell(f"auto: {text}")
+
+
+make = Auto

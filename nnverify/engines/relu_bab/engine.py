@@ -1,0 +1,174 @@
+"""Moves subproblems between the search loop and the clauses' trees, and restarts them on tighter roots."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nnverify.attack.execution import Execution
+from nnverify.engines.clausewise import Finding, Setting, clauses_of
+from nnverify.engines.relu_bab.root import Root
+from nnverify.engines.relu_bab.tree import Bundle, Outcome, Tree, margins
+from nnverify.engines.roots import root_ranges, trust_in_bounds
+from nnverify.engines.settle import settle, settle_unbounded
+from nnverify.ir.options import Options
+from nnverify.ir.query import Candidate, Clause, Query
+from nnverify.ir.result import Event, Step
+from nnverify.search.subproblem import Expansion, Subproblem, Undecided
+
+_LEAF_WORK = 2_000_000
+_WORTH_A_RESTART = 0.05  # the share of its gap that a tighter root must close
+
+
+class _Leaf(NamedTuple):
+    tree: Tree
+    steps: Iterator[Finding]
+    nbytes: int
+
+
+class ReluBab:
+    """A subproblem's state is an empty array for a whole case, then a clause's `Tree`, a `Bundle` or a `_Leaf`."""
+
+    batch_size, order = 4, "worst"
+
+    def __init__(self, query: Query, options: Options, tell: Callable[[Event], None]) -> None:
+        self._setting, self._query, self._options, self._tell = Setting(query, options, tell), query, options, tell
+        self.trusts, self._execution = trust_in_bounds(options), Execution(query.network)
+        self.roots: dict[int, Root] = {}
+        """The tightest of each open case. Its trees may still grow on an older one."""
+        self._patience = 0.0
+        self._work = 0  # since the last restart
+
+    def start(self) -> Expansion:
+        """The roots are costly, so they wait for the attack's first turn."""
+        cases = range(len(self._query.cases))
+        return Expansion([Subproblem(c, self._query.box(c), -np.inf, 1 / len(cases), np.zeros(0)) for c in cases])
+
+    def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
+        """Depth first, so that bundles are full."""
+        stack, step, nodes, work = list(reversed(subproblems)), Expansion(), 0, 0
+        while stack and work <= budget and not step.candidates and not step.undecided:
+            step = self._step(stack)
+            stack += step.open
+            nodes, work = nodes + step.nodes, work + step.work
+        self._work += work
+        return step._replace(open=stack, nodes=nodes, work=work)
+
+    def is_restart_due(self) -> bool:
+        return 0 < self._patience < self._work
+
+    def restart(self, left: Expansion) -> Expansion:
+        """A clause keeps its tree unless the tighter root is worth starting again."""
+        for root in self.roots.values():
+            root.reconsider()
+        self._patience = sum(root.patience for root in self.roots.values())
+        if not self.is_restart_due():
+            return left
+        trees = list(filter(None, dict.fromkeys(map(_tree_of, [*left.open, *(u.subproblem for u in left.undecided)]))))
+        replaced: dict[Tree | None, Subproblem | None] = {}
+        self.roots = {case: self.roots[case] for case in {tree.subproblem.case for tree in trees}}
+        for case, old in self.roots.items():
+            own = [tree for tree in trees if tree.subproblem.case == case]
+            self.roots[case] = root = old.refined()
+            fresh = self._trees(root, [tree.subproblem for tree in own], [tree.clause for tree in own])
+            for tree, new in zip(own, fresh, strict=True):
+                if new is None or new.bound > (1 - _WORTH_A_RESTART) * tree.subproblem.bound:
+                    replaced[tree] = new
+            self._say("optimised slopes" if old.leaves == 1 else f"{old.leaves} leaves for each range", root, fresh)
+        work, self._work, self._patience = self._work, 0, sum(root.patience for root in self.roots.values())
+        kept = [subproblem for subproblem in left.open if _tree_of(subproblem) not in replaced]
+        undecided = [item for item in left.undecided if _tree_of(item.subproblem) not in replaced]
+        return Expansion([*kept, *filter(None, replaced.values())], (), undecided, work=work)
+
+    def _step(self, stack: list[Subproblem]) -> Expansion:
+        subproblem = stack.pop()
+        state, tree = subproblem.state, _tree_of(subproblem)
+        if tree is None:
+            return self._open_case(subproblem)
+        if tree.is_settled:
+            return Expansion()
+        if isinstance(state, _Leaf):
+            for step in state.steps:
+                if isinstance(step, Candidate):
+                    return Expansion([subproblem], [step], work=_LEAF_WORK)
+                if isinstance(step, Undecided):
+                    return Expansion([subproblem], undecided=[step], work=_LEAF_WORK)
+            return Expansion(work=_LEAF_WORK)
+        if isinstance(state, Tree):
+            return self._after(tree, tree.plant(), 1)
+        bundles = [state]
+        while stack and isinstance(more := stack[-1].state, Bundle) and more.tree is tree:
+            if sum(len(bundle.shares) for bundle in bundles) + len(more.shares) > tree.dual.width * 0.6:
+                break
+            bundles.append(stack.pop().state)
+        return self._after(tree, tree.grow(bundles), 2 * sum(len(bundle.shares) for bundle in bundles))
+
+    def _open_case(self, subproblem: Subproblem) -> Expansion:
+        query, case = self._query, subproblem.case
+        ranges = root_ranges(query, case, self._options)
+        work = query.network.pass_work * min(len(query.free), 1000)
+        if query.conditions.refuted(case, ranges[-1].lower):
+            return Expansion(nodes=1, work=work)
+        clauses = [c for c in clauses_of(query, case) if not (ranges[-1].lower[c.forms] > c.limits).any()]
+        root = Root(query.network, ranges, self._options.threads)
+        if not root.reduced.is_finite:
+            return settle_unbounded(query, subproblem)
+        own = subproblem._replace(share=subproblem.share / max(len(clauses), 1))
+        self.roots[case], trees = root, self._trees(root, [own] * len(clauses), clauses)
+        self._patience += root.patience
+        self._say("linear bounds", root, trees)
+        left = sorted(filter(None, trees), key=lambda tree: -tree.bound)
+        if left and all(tree.state.is_tied for tree in left) and not settle(query, subproblem, ranges).open:
+            left = []
+        return Expansion(left, nodes=1, work=work)
+
+    def _trees(self, root: Root, subproblems: list[Subproblem], clauses: list[Clause]) -> list[Subproblem | None]:
+        """None for a clause that the root refutes."""
+        trees: list[Subproblem | None] = []
+        for first in range(0, len(clauses), root.dual.width):
+            optimum, is_refuted = root.bound(own := clauses[first : first + root.dual.width])
+            for column, (clause, margin) in enumerate(zip(own, margins(root.dual, optimum), strict=True)):
+                subproblem, part = subproblems[first + column]._replace(bound=margin), optimum.part(np.array([column]))
+                trees.append(
+                    None if is_refuted[column] else Tree(self._setting, subproblem, clause, root, part).subproblem
+                )
+        return trees
+
+    def _after(self, tree: Tree, outcome: Outcome, nodes: int) -> Expansion:
+        """The worst subproblems come last, and a leaf is worse than any."""
+        bundle, weakest, work = outcome
+
+        def subproblem(part: Bundle, state: Bundle | _Leaf) -> Subproblem:
+            return tree.subproblem._replace(bound=part.splits.bound.min(), share=part.shares.sum(), state=state)
+
+        inner = np.flatnonzero(bundle.splits.row >= 0)
+        parts = np.array_split(inner, -(-2 * len(inner) // tree.dual.width)) if len(inner) else []
+        children = [subproblem(part, part) for part in map(bundle.part, reversed(parts))]
+        for leaf in map(bundle.part, np.flatnonzero(bundle.splits.row < 0)[::-1, None]):
+            children.append(subproblem(leaf, _Leaf(tree, tree.finish(leaf), leaf.nbytes)))
+        if self._options.trace:
+            self._trace(bundle, nodes)
+        case, conditions = tree.subproblem.case, self._query.conditions
+        forms = self._execution.values(weakest[:, None])[-1]
+        is_candidate = children and conditions.margin(case, conditions.atom_margins(case, forms))[0] <= 0
+        point = [Candidate(case, weakest)]
+        return Expansion(children, point if is_candidate else [], (), nodes, work, point)
+
+    def _trace(self, bundle: Bundle, nodes: int) -> None:
+        self._tell(Step(f"bound    {nodes} subproblems, of which {nodes - len(bundle.shares)} are pruned"))
+        for bound, row in zip(bundle.splits.bound, bundle.splits.row, strict=True):
+            action = (
+                f"split    {bundle.tree.root.reduced.neurons[row]}" if row >= 0 else "leaf     every phase is fixed"
+            )
+            self._tell(Step(f"{action}, where the margin is at least {bound:.6g}"))
+
+    def _say(self, method: str, root: Root, trees: list[Subproblem | None]) -> None:
+        if self._options.verbose:
+            bounds = [tree.bound for tree in trees if tree]
+            left = f"{len(bounds)} clauses open, the worst at a margin of {min(bounds):.3g}" if bounds else "proved"
+            self._tell(f"relu-bab: {method}: {root.reduced.unstable:,} neurons left; {left}")
+
+
+def _tree_of(subproblem: Subproblem) -> Tree | None:
+    state = subproblem.state
+    return state.tree if isinstance(state, Bundle | _Leaf) else state if isinstance(state, Tree) else None

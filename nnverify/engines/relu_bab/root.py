@@ -1,0 +1,70 @@
+"""The root of one case: its ranges, its reduced network, and the bounds of its clauses."""
+
+from functools import cached_property
+
+import numpy as np
+
+from nnverify.bounds.dual import Dual, Optimum, certify, maximise
+from nnverify.bounds.layout import Layout
+from nnverify.bounds.linear import linear_ranges
+from nnverify.bounds.reduced import Reduced, reduce
+from nnverify.engines.relu_bab.refine import refined, refinement_work, sampled_gain
+from nnverify.ir.interval import Interval
+from nnverify.ir.network import Network
+from nnverify.ir.query import Clause
+from nnverify.native.arrays import Flags
+
+_STEPS, _RATE = 40, 0.5
+_PATIENCE, _MOST_PATIENCE = 0.2, 4.0  # as shares of the refinement's work
+_FAIR_GAIN = 0.07  # the share of their ranges that neurons must lose, to be worth as much as the search
+_GROWTH = 8  # of the leaves for each end of a range, from one refinement to the next
+
+
+class Root:
+    def __init__(self, network: Network, ranges: list[Interval], threads: int, leaves: int = 1) -> None:
+        self.network, self.ranges, self._threads, self.leaves = network, ranges, threads, leaves
+        self.reduced = reduce(network, ranges, threads, leanest=True)
+        self._patience, self._is_sampled = _PATIENCE / (1 if leaves == 1 else 4), False
+
+    @cached_property
+    def dual(self) -> Dual:
+        return Dual(self.reduced)
+
+    @cached_property
+    def for_programs(self) -> Reduced:
+        """With unstable neurons only."""
+        return reduce(self.network, self.ranges, self._threads)
+
+    @property
+    def patience(self) -> float:
+        """The work that the search should do before this root is refined. 0 if there is nothing to refine."""
+        return self._patience * refinement_work(self.dual, self.leaves)
+
+    def reconsider(self) -> None:
+        """A search for each neuron pays only where ranges shrink by much, so the less they do, the longer it waits."""
+        if self.leaves > 1 and not self._is_sampled:
+            ratio, self._is_sampled = _FAIR_GAIN / (sampled_gain(self.dual, self.leaves) + 1e-9), True
+            self._patience = min(max(ratio**3, self._patience), _MOST_PATIENCE)
+
+    def refined(self) -> "Root":
+        ends, reduced = refined(self.dual, self.leaves, Layout(self.network, self._threads)), self.reduced
+        known, rows = dict(enumerate(self.ranges)), np.array([neuron.row for neuron in reduced.neurons])
+        for node in np.unique(reduced.layer[: reduced.unstable]).tolist():
+            own, tighter = np.flatnonzero(reduced.layer == node), np.array(known[node])
+            tighter[:, rows[own]] = ends.part(own)
+            known[node] = Interval(*tighter)
+        ranges = linear_ranges(self.network, self.ranges[0], "interval", known)
+        return Root(self.network, ranges, self._threads, max(self.leaves * _GROWTH, 2 * _GROWTH))
+
+    def bound(self, clauses: list[Clause]) -> tuple[Optimum, Flags]:
+        """A column for each clause, and whether that is refuted."""
+        dual, first = self.dual, self.reduced.unstable
+        lower, upper = (end[:, None].repeat(len(clauses), axis=1) for end in self.reduced.ranges)
+        upper[first:] = np.inf
+        for column, clause in enumerate(clauses):
+            np.minimum.at(upper[first:, column], clause.forms, clause.limits)
+        batch = dual.start(Interval(lower, upper), np.zeros(len(clauses), np.int64))
+        is_limited = upper[first:] < np.inf
+        batch.parameters[dual.parameter[first:]] = is_limited / is_limited.sum(axis=0)
+        optimum = maximise(dual, batch, _STEPS, _RATE)
+        return optimum, certify(dual, optimum) > 0

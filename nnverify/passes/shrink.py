@@ -1,0 +1,43 @@
+"""Rewrites a query over its unstable neurons alone, for engines that cannot work on a convolution."""
+
+import numpy as np
+
+from nnverify.bounds.linear import linear_ranges
+from nnverify.bounds.reduced import Reduced, reduce
+from nnverify.ir.interval import Interval
+from nnverify.ir.matrix import compact
+from nnverify.ir.network import Affine, Input, Network, Node, Relu, Term, sources, with_sources
+from nnverify.ir.problem import hull
+from nnverify.ir.query import Query
+
+
+def without_convolutions(query: Query, threads: int, reduced: Reduced | None = None) -> Query:
+    """The new network holds on the hull of the query's boxes. `reduced` may give it for that hull."""
+    if not query.network.convolves:
+        return query
+    if reduced is None:
+        whole = hull(query.cases)
+        box = Interval(whole.lower, whole.upper).part(query.free)
+        reduced = reduce(query.network, linear_ranges(query.network, box, threads=threads), threads)
+    return query._replace(network=_network_of(reduced))
+
+
+def _network_of(reduced: Reduced) -> Network:
+    nodes: list[Node] = [Input(reduced.inputs)]
+    spans = {0: slice(0, reduced.inputs)}  # the columns of each node
+    for node, rows, strips in reduced.stages:
+        weights = np.zeros((rows.stop - rows.start, reduced.inputs + rows.start))
+        for own, columns, values in strips:
+            weights[own.start - rows.start : own.stop - rows.start, columns] = values
+        operands = np.split(np.arange(len(weights)), len(sources(node)) if node else 1)
+        for operand in operands:
+            blocks = {source: weights[operand, span] for source, span in spans.items()}
+            terms = tuple(Term(source, compact(block)) for source, block in blocks.items() if block.any())
+            nodes.append(Affine(terms, reduced.bias[rows][operand], reduced.slack[rows][operand]))
+        if node:
+            # These ReLUs are numbered anew, so they must not pass for the exported ones.
+            size, name = len(operands[0]), "" if isinstance(node, Relu) else node.name
+            first = reduced.inputs + rows.start
+            spans[len(nodes)] = slice(first, first + size)
+            nodes.append(with_sources(node._replace(size=size, name=name), list(range(len(nodes)))[-len(operands) :]))
+    return Network(tuple(nodes))
