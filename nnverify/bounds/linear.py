@@ -52,7 +52,8 @@ def relu_inputs(network: Network, ranges: list[Interval]) -> dict[str, Interval]
 def exported_ranges(query: Query, fused_ranges: list[Interval]) -> list[Interval]:
     """The ranges of the exported graph, where signs are exact, given those of the fused one on the same box."""
     inputs = Interval(*map(query.all_inputs, fused_ranges[0]))
-    ranges = interval_ranges(query.exported, inputs, query.precision, relu_inputs(query.network, fused_ranges))
+    known = {} if query.is_renumbered else relu_inputs(query.network, fused_ranges)
+    ranges = interval_ranges(query.exported, inputs, query.precision, known)
     ranges[-1] &= fused_ranges[-1]
     return ranges
 

@@ -93,6 +93,7 @@ class Query(NamedTuple):
     exported: Network  # the same, continued to the forms
     network: Network  # from the free inputs to the forms; fused, with all rounding in its errors
     free: Indices  # the other inputs have one value in all cases
+    is_renumbered: bool = False  # whether the nodes of `network` have lost some of the exported neurons
 
     def box(self, case: int) -> Interval:
         """Of the free inputs, with its ends included."""

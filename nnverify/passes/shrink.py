@@ -6,7 +6,7 @@ from nnverify.bounds.linear import linear_ranges
 from nnverify.bounds.reduced import Reduced, reduce
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import compact
-from nnverify.ir.network import Affine, Input, Network, Node, Relu, Term, sources, with_sources
+from nnverify.ir.network import Affine, Input, Network, Node, Term, sources, with_sources
 from nnverify.ir.problem import hull
 from nnverify.ir.query import Query
 
@@ -19,7 +19,7 @@ def without_convolutions(query: Query, threads: int, reduced: Reduced | None = N
         whole = hull(query.cases)
         box = Interval(whole.lower, whole.upper).part(query.free)
         reduced = reduce(query.network, linear_ranges(query.network, box, threads=threads), threads)
-    return query._replace(network=_network_of(reduced))
+    return query._replace(network=_network_of(reduced), is_renumbered=True)
 
 
 def _network_of(reduced: Reduced) -> Network:
@@ -35,9 +35,7 @@ def _network_of(reduced: Reduced) -> Network:
             terms = tuple(Term(source, compact(block)) for source, block in blocks.items() if block.any())
             nodes.append(Affine(terms, reduced.bias[rows][operand], reduced.slack[rows][operand]))
         if node:
-            # These ReLUs are numbered anew, so they must not pass for the exported ones.
-            size, name = len(operands[0]), "" if isinstance(node, Relu) else node.name
-            first = reduced.inputs + rows.start
+            first, size = reduced.inputs + rows.start, len(operands[0])
             spans[len(nodes)] = slice(first, first + size)
-            nodes.append(with_sources(node._replace(size=size, name=name), list(range(len(nodes)))[-len(operands) :]))
+            nodes.append(with_sources(node._replace(size=size), list(range(len(nodes)))[-len(operands) :]))
     return Network(tuple(nodes))
