@@ -10,8 +10,11 @@ import click
 
 from nnverify.cli.launch import Launch
 from nnverify.cli.options import verification_options
+from nnverify.cli.outputs import WritingCommand, report_option
 from nnverify.ir.options import Options
 from nnverify.jobs.batch.run import Batch, run_batch
+from nnverify.jobs.inputs import batch_inputs
+from nnverify.report.html.file import claim_report, write_report
 from nnverify.report.tally import Tally
 
 # What some options of `run` mean here.
@@ -21,7 +24,7 @@ _HELP = {
 }
 
 
-@click.command()
+@click.command(cls=WritingCommand)
 @click.argument("instances", metavar="INSTANCES.CSV")
 @click.option("--out", default="nnverify-batch", metavar="DIR", show_default=True, help="The folder for the results.")
 @click.option("--resume", is_flag=True, help="Keep the answers in DIR whose files and options have not changed.")
@@ -29,9 +32,10 @@ _HELP = {
 @click.option("--category", metavar="NAME", help="The first column of results.csv.  [default: the list's folder]")
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Instances at a time.  [default: one a core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run the instances on this Dask cluster.")
+@report_option
 @verification_options
 @click.pass_obj
-def batch(launch: Launch, /, **settings: Any) -> int:
+def batch(launch: Launch, /, report: str | None, **settings: Any) -> int:
     """Verify every row of a VNN-COMP list: onnx,vnnlib,timeout.
 
     \b
@@ -40,11 +44,19 @@ def batch(launch: Launch, /, **settings: Any) -> int:
     status 2   the batch could not run or finish; the cause is on stderr
     """
     options = Options(**{field.name: settings.pop(field.name) for field in fields(Options) if field.name in settings})
+    job = Batch(options=options, **settings)
+    if report is not None:
+        claim_report(report, batch_inputs(job.instances, job.expect), job.out)
     with Tally() as tally:
-        summary = run_batch(Batch(options=options, **settings), tally)
+        summary = run_batch(job, tally)
+    seconds = time.monotonic() - launch.started
     with suppress(BrokenPipeError):
         sys.stderr.writelines(f"{line}\n" for line in summary.remarks())
-        click.echo("\n".join(summary.lines(options.arithmetic, time.monotonic() - launch.started)))
+        click.echo("\n".join(summary.lines(options.arithmetic, seconds)))
+    if report is not None:
+        from nnverify.report.html.pages import batch_page
+
+        write_report(report, batch_page(job.instances, summary, options, seconds))
     return 1 if summary.contradicted() else 0
 
 

@@ -1,40 +1,31 @@
 """`nnverify run`."""
 
+import os
 import sys
 import time
 from contextlib import suppress
-from itertools import pairwise
 from typing import Any
 
 import click
 
 from nnverify.cli.launch import STATUS, Launch
 from nnverify.cli.options import verification_options
+from nnverify.cli.outputs import WritingCommand, report_option
 from nnverify.ir.errors import InputError
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
+from nnverify.jobs.inputs import run_inputs
+from nnverify.report.html.file import claim_report, write_report
 from nnverify.report.progress import Progress
-from nnverify.report.result_file import clear_result, discard_result, result_text, write_result
+from nnverify.report.result_file import clear_result, result_text, write_result
 from nnverify.report.summary import explanation, json_text
 
 
-class _ResultCommand(click.Command):
-    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
-        """A stale result must not outlive even a mistyped command."""
-        try:
-            return super().parse_args(context, list(arguments))
-        except click.UsageError:
-            words = [word for argument in arguments for word in argument.split("=", argument.startswith("--"))]
-            for flag, path in pairwise(words):
-                with suppress(InputError):
-                    discard_result(path if flag == "--result" else "")
-            raise
-
-
-@click.command(cls=_ResultCommand)
+@click.command(cls=WritingCommand)
 @click.argument("model")
 @click.argument("prop", metavar="PROPERTY")
 @click.option("--result", "result_path", metavar="FILE", help="Write the answer to this file too.")
+@report_option
 @verification_options
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the search over this Dask cluster.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document, with statistics, as the answer.")
@@ -48,12 +39,13 @@ def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_js
     error             status 2   the cause is on stderr
     timeout, unknown  status 3   not decided
     """
-    scheduler = settings.pop("scheduler")
+    scheduler, report = settings.pop("scheduler"), settings.pop("report")
     options = Options(**settings)
     job, where = ("decide", ()) if scheduler is None else ("spread", (scheduler,))
+    is_claimed = False
     try:
-        if result_path is not None:
-            clear_result(result_path, [model, prop])
+        _claim_outputs(result_path, report, model, prop)
+        is_claimed = True
         with Progress(launch.started) as progress:
             result = launch.worker().call(
                 job, (model, prop, options, *where), options.timeout, launch.started, progress
@@ -67,4 +59,21 @@ def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_js
         click.echo(json_text(result, options, files, seconds) if as_json else result_text(result), nl=False)
     with suppress(OSError):
         print(*explanation(result, options, seconds), sep="\n", file=sys.stderr)
+    if report is not None and is_claimed:
+        launch.worker().stop()  # it may still be searching, on the cores that the page needs
+        from nnverify.report.html.pages import run_page
+
+        write_report(report, run_page(model, prop, result, options, seconds))
     return STATUS[result.verdict]
+
+
+def _claim_outputs(result_path: str | None, report: str | None, model: str, prop: str) -> None:
+    """A stale one goes even if the other is refused."""
+    try:
+        if result_path is not None:
+            clear_result(result_path, [model, prop])
+    finally:
+        if report is not None:
+            claim_report(report, run_inputs([model], [prop]))
+    if result_path and report and os.path.realpath(result_path) == os.path.realpath(report):
+        raise InputError(report, "cannot be both the result file and the report")

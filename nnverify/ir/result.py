@@ -25,6 +25,32 @@ class Witness(NamedTuple):
     constraints: tuple[MetConstraint, ...]
 
 
+class Comparison(NamedTuple):
+    """A constraint of the property at a witness, whether it is met or not."""
+
+    text: str
+    sides: tuple[float, float]
+    relation: str
+    margin: float  # negative where it is missed
+    is_met: bool
+    outputs: tuple[int, ...]  # that it reads
+    threshold: float | None  # if it bounds one output alone
+
+
+Tensors = tuple[tuple[str, tuple[int, ...]], ...]
+"""Names and shapes."""
+
+
+class Scene(NamedTuple):
+    """What a report shows beside a witness."""
+
+    inputs: Tensors
+    outputs: Tensors
+    lower: bytes  # the box that it lies in, as doubles
+    upper: bytes
+    comparisons: tuple[Comparison, ...]
+
+
 class Statistics(NamedTuple):
     proved: float = 0.0  # share of the input region that holds no counterexample
     bound: float | None = None  # least margin over the open subproblems; a proof needs it above 0
@@ -43,6 +69,8 @@ class Result(NamedTuple):
     warnings: tuple[str, ...] = ()
     engine: str | None = None
     trusts: str = ""  # what an unsat takes on trust, if anything
+    scene: Scene | None = None  # of the witness
+    history: tuple[Statistics, ...] = ()  # of the search
 
 
 class Step(NamedTuple):

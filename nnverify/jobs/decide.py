@@ -22,6 +22,7 @@ from nnverify.ir.rounding import FLOAT32, REAL, Precision
 from nnverify.jobs.overflow import can_overflow
 from nnverify.jobs.replay import Replay
 from nnverify.jobs.runtime import Runtime
+from nnverify.jobs.scene import scene_of
 from nnverify.jobs.vacuity import vacuity
 from nnverify.passes.endings import use_endings, without_unread_opaque
 from nnverify.passes.prepare import prepare
@@ -81,7 +82,10 @@ def decide(
         tell(timed(event) if isinstance(event, Statistics) else event)
 
     result = solve(problem, runtime, options, deadline, tell_timed, hire)
-    return result._replace(statistics=timed(result.statistics), warnings=_warnings(problem, result.verdict))
+    scene = scene_of(result.witness, problem) if result.witness else None
+    return result._replace(
+        statistics=timed(result.statistics), warnings=_warnings(problem, result.verdict), scene=scene
+    )
 
 
 def solve(

@@ -19,6 +19,7 @@ from nnverify.ir.result import Result, Statistics, Verdict
 
 _WRAP_UP_SECONDS = 0.05  # kept back from the limit, to write the answer in
 _LONGEST_WAIT = 1e6
+_HISTORY_STEP = 1.01  # from one kept time to the next, so that a day takes about a thousand
 # The search has threads of its own, and a BLAS pool would only slow the start.
 _ONE_BLAS_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
 
@@ -72,6 +73,7 @@ class Worker:
         """
         limit = math.inf if timeout is None else timeout
         deadline, progress = started + limit - min(_WRAP_UP_SECONDS, limit / 10), Statistics()
+        history: list[Statistics] = []
         out_of_time = f"the time limit of {limit:g} s ran out"
         try:
             self._channel.sendall(pickle.dumps((job, *arguments, deadline - _WRAP_UP_SECONDS / 2)))
@@ -79,15 +81,19 @@ class Worker:
                 self._channel.settimeout(left if left < _LONGEST_WAIT else None)
                 message = pickle.load(self._replies)
                 if isinstance(message, Result):
-                    return message._replace(reason=out_of_time) if message.verdict == Verdict.TIMEOUT else message
-                progress = message if isinstance(message, Statistics) else progress
+                    reason = out_of_time if message.verdict == Verdict.TIMEOUT else message.reason
+                    return message._replace(reason=reason, history=tuple(history))
+                if isinstance(message, Statistics):
+                    progress = message
+                    if not history or message.solve_seconds > _HISTORY_STEP * history[-1].solve_seconds:
+                        history.append(message)
                 observe(message)
         except TimeoutError:
             pass
         except (EOFError, ConnectionError, pickle.UnpicklingError):
             return Result(Verdict.ERROR, self._describe_death(), statistics=progress)
         self._process.kill()
-        return Result(Verdict.TIMEOUT, out_of_time, statistics=progress)
+        return Result(Verdict.TIMEOUT, out_of_time, statistics=progress, history=tuple(history))
 
     def _describe_death(self) -> str:
         with suppress(subprocess.TimeoutExpired):

@@ -1,0 +1,31 @@
+"""The files that a command writes beside its answer."""
+
+from contextlib import suppress
+from itertools import pairwise
+
+import click
+
+from nnverify.ir.errors import InputError
+from nnverify.report.html.file import discard_report
+from nnverify.report.result_file import discard_result
+
+_DISCARD = {"--result": discard_result, "--report": discard_report}
+
+report_option = click.option(
+    "--report", metavar="FILE.html", help="Write one self-contained page that shows the outcome."
+)
+
+
+class WritingCommand(click.Command):
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        """A stale result or report must not outlive even a mistyped command."""
+        try:
+            return super().parse_args(context, list(arguments))
+        except click.UsageError:
+            flags = _DISCARD.keys() & {flag for parameter in self.params for flag in parameter.opts}
+            words = [word for argument in arguments for word in argument.split("=", argument.startswith("--"))]
+            for flag, path in pairwise(words):
+                if flag in flags:
+                    with suppress(InputError):
+                        _DISCARD[flag](path)
+            raise

@@ -1,0 +1,37 @@
+"""The files that a job will read, so that no output replaces one. What is wrong with them, the job itself will say."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from nnverify.ir.errors import InputError
+from nnverify.ir.options import Options
+
+
+def run_inputs(models: Iterable[str], others: Iterable[str]) -> Iterator[str]:
+    from nnverify.jobs.pool.snapshot import take_snapshot
+
+    yield from others
+    for model in set(models):
+        yield model
+        with suppress(InputError):
+            yield from take_snapshot(model, is_model=True).hashes()  # with its external data
+
+
+def batch_inputs(instances: str, expect: str | None) -> Iterator[str]:
+    from nnverify.jobs.batch.instances import read_instances
+
+    yield from filter(None, (instances, expect))
+    with suppress(InputError):
+        rows = read_instances(instances, Options()) if os.path.isfile(instances) else []  # a pipe is read only once
+        requests = [row.request for row in rows if not isinstance(row.request, str)]
+        yield from run_inputs((it.model for it in requests), (it.property for it in requests))
+
+
+def gate_inputs(config: str | None) -> Iterator[str]:
+    from nnverify.jobs.gate.config import find_config, read_checks
+
+    with suppress(InputError):
+        yield (config := config or find_config())
+        for check in read_checks(config) if os.path.isfile(config) else []:
+            yield from run_inputs(check.models, check.properties)
