@@ -26,6 +26,29 @@ def read_model(path: str) -> Model:
     return _translate(path, read_file(path), None)
 
 
+def read_as_declared(path: str, shapes: Sequence[tuple[int, ...]], hidden: Sequence[str], outputs: int) -> Model:
+    """For a VNN-LIB 2.0 query: free dimensions take the declared sizes, and hidden nodes come before the outputs."""
+    graph = (proto := _decode(path, read_file(path))).graph
+    weights = {tensor.name for tensor in graph.initializer}
+    ports = [port for port in graph.input if port.name not in weights or len(shapes) == len(graph.input)]
+    for port, shape in zip(ports, shapes, strict=False):
+        if len(dimensions := port.type.tensor_type.shape.dim) == len(shape):
+            for dimension, length in zip(dimensions, shape, strict=True):
+                dimension.dim_value = dimension.dim_value if dimension.dim_value > 0 else length
+    for index in reversed(range(len(graph.initializer))):  # a weight that is declared is an input
+        if any(port.name == graph.initializer[index].name for port in ports):
+            del graph.initializer[index]
+    names = [port.name for port in graph.output]
+    if outputs != len(names):
+        names = [port.name for port in _translate(path, proto.SerializeToString(), None).outputs]
+    for name in hidden:
+        if not any(name in node.output for node in graph.node):
+            raise InputError(path, f"no node has an output named '{name}', which the property declares as hidden")
+        if not any(port.name == name for port in graph.output):
+            graph.output.add(name=name)
+    return _translate(path, proto.SerializeToString(), None, [*hidden, *names])
+
+
 def specialised(model: Model, fixed: Vector) -> Model:
     """Read again for inputs that are fixed, where `fixed` is not NaN: an obstacle that reads only those goes away."""
     return _translate(model.path, model.content, fixed, [port.name for port in model.outputs])

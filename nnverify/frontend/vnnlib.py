@@ -1,7 +1,7 @@
-"""VNN-LIB 1.0 to `Property`."""
+"""VNN-LIB, 1.0 or 2.0, to `Property`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -10,18 +10,33 @@ import lark
 
 from nnverify.frontend.files import read_text
 from nnverify.frontend.vnnlib_meaning import MeaningError, PropertyBuilder
+from nnverify.frontend.vnnlib_networks import DeclaredNetwork, declared_networks, model_paths
+from nnverify.frontend.vnnlib_tensors import TensorBuilder
+from nnverify.ir.declared import Models
 from nnverify.ir.errors import InputError
 from nnverify.ir.formula import Atom
 from nnverify.ir.problem import Model, Property
 from nnverify.storage import cache_path
 
-_GRAMMAR = Path(__file__).parent.parent / "grammars" / "vnnlib1.lark"
+_GRAMMARS = Path(__file__).parent.parent / "grammars"
+_STARTS = {1: ["start", "objective"], 2: ["start"]}
+_VERSION_2 = re.compile(r"\s*\(\s*(vnnlib-version|declare-network)")
 _EXPECTED = {
     "$END": "the end of the file",
     "LPAR": "'('",
     "RPAR": "')'",
     "ASSERT": "assert",
     "DECLARE_CONST": "declare-const",
+    "VNNLIB_VERSION": "vnnlib-version",
+    "VERSION": "<2.0>",
+    "DECLARE_NETWORK": "declare-network",
+    "EQUIVALENCE": "equal-to, isomorphic-to",
+    "DECLARE_INPUT": "declare-input",
+    "DECLARE_HIDDEN": "declare-hidden",
+    "DECLARE_OUTPUT": "declare-output",
+    "SHAPE": "a shape such as [1,5]",
+    "STRING": "the name of a tensor in double quotes",
+    "ELEMENT": "a variable",
     "CONNECTIVE": "and, or, not",
     "RELATION": "a comparison",
     "OPERATOR": "+, -, *, /",
@@ -30,18 +45,51 @@ _EXPECTED = {
 }
 
 
+class PropertyFile:
+    """Parsed, but not yet given a meaning: a 2.0 query first says how its models are to be read."""
+
+    def __init__(self, path: str) -> None:
+        text = read_text(path)
+        text = re.sub('("[^"\n]*")|;.*', r"\1", text) if '"' in text else re.sub(";.*", "", text)
+        if "\0" in text or "\ufffd" in text[:100]:
+            raise InputError(path, "is not text, so it is no VNN-LIB property; give the model first, then the property")
+        self._path, self._text, version = path, text, 2 if _VERSION_2.match(text) else 1
+        with _reporting(path, text):
+            self._tree = parser(version).parse(text, "start")
+            self.networks: list[DeclaredNetwork] = declared_networks(self._tree) if version == 2 else []
+
+    def model_paths(self, models: Models) -> list[str]:
+        """For each of its networks. In 1.0 there is one, which has no name."""
+        with _reporting(self._path, self._text):
+            if self.networks:
+                return model_paths(self.networks, models)
+            if len(paths := [models] if isinstance(models, str) else list(models.values())) != 1:
+                raise MeaningError(f"is in VNN-LIB 1.0, so it takes one model, not {len(paths)}")
+            return paths
+
+    def meaning(self, models: Sequence[Model]) -> Property:
+        with _reporting(self._path, self._text):
+            if not self.networks:
+                return PropertyBuilder(models[0]).build(self._path, self._tree)
+            for network, model in zip(self.networks, models, strict=True):
+                network.check(model)
+            tensors = [tensor for network in self.networks for tensor in network.inputs + network.outputs]
+            return TensorBuilder(tensors).build(self._path, self._tree)
+
+
 def read_property(path: str, model: Model) -> Property:
-    text = re.sub(";.*", "", read_text(path))
-    if "\0" in text or "\ufffd" in text[:100]:
-        raise InputError(path, "is not text, so it is no VNN-LIB property; give the model first, then the property")
-    with _reporting(path, text):
-        return PropertyBuilder(model).build(path, parser().parse(text, "start"))
+    """One that is about this model's own inputs and outputs. `jobs.load` reads any."""
+    file = PropertyFile(path)
+    is_plain = len(file.networks) < 2 and not any(network.hidden for network in file.networks)
+    if not is_plain or (prop := file.meaning([model])).products:
+        raise InputError(path, "has several networks, hidden nodes or products, which this command does not take")
+    return prop
 
 
 def read_objective(text: str, model: Model) -> Atom:
     """A linear term, as the atom that says it is at most 0."""
     with _reporting("the objective", text):
-        return PropertyBuilder(model).objective(parser().parse(text, "objective"))
+        return PropertyBuilder(model).objective(parser(1).parse(text, "objective"))
 
 
 @contextmanager
@@ -55,11 +103,9 @@ def _reporting(path: str, text: str) -> Iterator[None]:
 
 
 @cache
-def parser() -> lark.Lark:
-    tables = cache_path("vnnlib1.lalr") or False
-    return lark.Lark(
-        _GRAMMAR.read_text("utf-8"), parser="lalr", start=["start", "objective"], cache=tables, maybe_placeholders=False
-    )
+def parser(version: int) -> lark.Lark:
+    grammar, tables = str(_GRAMMARS / f"vnnlib{version}.lark"), cache_path(f"vnnlib{version}.lalr") or False
+    return lark.Lark.open(grammar, parser="lalr", start=_STARTS[version], cache=tables, maybe_placeholders=False)
 
 
 def _syntax_error(path: str, text: str, error: lark.UnexpectedInput) -> InputError:
@@ -68,8 +114,6 @@ def _syntax_error(path: str, text: str, error: lark.UnexpectedInput) -> InputErr
     start = error.pos_in_stream or 0
     found = re.match(r"[()]|[^\s()]{1,40}|", text[start : start + 40])
     assert found
-    if "(vnnlib-version" in text[: start + 20] or found[0] == "declare-network":
-        return InputError(path, "this is VNN-LIB 2.0; only 1.0 is supported", f"line {error.line}")
     allowed = error.expected if isinstance(error, lark.UnexpectedToken) else getattr(error, "allowed", ())
     expected = " or ".join(words for name, words in _EXPECTED.items() if name in allowed)
     return InputError(path, f"found {found[0]!r}, expected {expected}", f"line {error.line}, column {error.column}")

@@ -1,4 +1,4 @@
-"""The meaning of a parsed VNN-LIB 1.0 file."""
+"""The meaning of a parsed VNN-LIB file: its formulas, and the declarations of 1.0."""
 
 import math
 import re
@@ -27,78 +27,52 @@ class MeaningError(Exception):
     def __init__(self, cause: str, token: Token | None = None, text: str = "") -> None:
         """`text` is the place within a token that spans several lines."""
         self.cause, self.line = cause, token.line if token else None
-        if token and self.line and (found := re.search(rf"(?<=\s){re.escape(text)}(?![^\s()])", token)):
+        pattern = re.escape(text).replace(",", ", ?")
+        if token and self.line and (found := re.search(rf"(?<=\s){pattern}(?![^\s()])", token)):
             self.line += token.count("\n", 0, found.start()) if text else 0
 
 
-class PropertyBuilder:
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._sizes = {"X": model.network.nodes[0].size, "Y": model.network.nodes[-1].size}
+class FormulaBuilder:
+    """What both versions share."""
+
+    def __init__(self, inputs: int) -> None:
         self._declared: dict[str, Variable] = {}
         self._plain: dict[str, Atom] = {}
-        self._box = Box.everything(self._sizes["X"])
+        self._box = Box.everything(inputs)
 
     def build(self, path: str, tree: ParseTree) -> Property:
         asserted: list[Formula] = []
         for command in tree.children:
             match command.data, command.children:
-                case "declarations", [run]:
-                    self._declare(_words(run)[1::3], run)
-                case "declaration", [name, sort]:
-                    if sort != "Real":
-                        raise MeaningError(f"{name} is declared as {sort}; only Real is supported", sort)
-                    self._declare([name], name)
                 case "bounds", [run]:
-                    self._tighten_box(run)
+                    asserted += self._tighten_box(run)
                 case "assertion", [body]:
                     if len(formulas := self._formulas(body, 0)) > 1:
                         raise MeaningError("assert takes one formula; join them with and", body.children[0])
                     asserted += formulas
-        self._check_all_declared()
         if not any(command.data in ("bounds", "assertion") for command in tree.children):
             raise MeaningError("has no assert; is it truncated?")
         return Property(path, self._box, all_of(asserted))
 
-    def objective(self, tree: ParseTree) -> Atom:
-        self._declared = {f"{kind}_{i}": (kind, i) for kind, size in self._sizes.items() for i in range(size)}
-        atom = _compare(self._term(tree.children[0], 0), Token("RELATION", "<="), {})
-        if not isinstance(atom, Atom):
-            raise MeaningError("it is a constant")
-        return atom
-
-    def _declare(self, names: list[str], token: Token) -> None:
-        for name in names:
-            if not (match := _NAME.fullmatch(name)):
-                raise MeaningError(f"{name} is neither an input (X_0, X_1, ...) nor an output (Y_0, ...)", token)
-            kind, index = match[1], int(match[2])
-            if index >= self._sizes[kind]:
-                raise MeaningError(f"{name} is declared, but {self._describe_ports(kind)}", token, name)
-            self._declared[str(name)] = kind, index
-
-    def _check_all_declared(self) -> None:
-        for kind, size in self._sizes.items() if len(self._declared) < sum(self._sizes.values()) else ():
-            if missing := next((name for i in range(size) if (name := f"{kind}_{i}") not in self._declared), None):
-                raise MeaningError(f"{missing} is never declared, but {self._describe_ports(kind)}")
-
-    def _describe_ports(self, kind: str) -> str:
-        size = self._sizes[kind]
-        names = f"{kind}_0" + f" to {kind}_{size - 1}" * (size > 1)
-        shapes = " and ".join(str(list(port.shape)) for port in getattr(self._model, f"{_PORTS[kind]}s"))
-        return f"{self._model.path} has {size} {_PORTS[kind]}{'s' * (size != 1)} ({names}), of shape {shapes}"
-
-    def _tighten_box(self, run: Token) -> None:
+    def _tighten_box(self, run: Token) -> list[Formula]:
+        """Gives the bounds that are not on inputs."""
         words = _words(run)
-        indices = np.array([index for _, index in self._variables(words[2::4], run)])
-        limits, is_upper = np.array(_numbers(words[3::4], run)), np.array(words[1::4]) == "<="
-        np.minimum.at(self._box.upper, indices[is_upper], limits[is_upper])
-        np.maximum.at(self._box.lower, indices[~is_upper], limits[~is_upper])
+        variables, numbers = self._variables(words[2::4], run), _numbers(words[3::4], run)
+        indices, limits = np.array([index if kind == "X" else -1 for kind, index in variables]), np.array(numbers)
+        is_upper = np.fromiter(map("<=".__eq__, words[1::4]), bool)
+        upper, lower = (indices >= 0) & is_upper, (indices >= 0) & ~is_upper
+        np.minimum.at(self._box.upper, indices[upper], limits[upper])
+        np.maximum.at(self._box.lower, indices[lower], limits[lower])
+        return [_bound(words[4 * k + 1], variables[k], numbers[k]) for k in np.flatnonzero(indices < 0).tolist()]
 
     def _variables(self, names: list[str], token: Token) -> list[Variable]:
         try:
             return [self._declared[name] for name in names]
-        except KeyError as missing:
-            raise MeaningError(f"{missing.args[0]} is not declared", token, missing.args[0]) from None
+        except KeyError:
+            return [self._declared.get(name) or self._unusual_variable(name, token) for name in names]
+
+    def _unusual_variable(self, text: str, token: Token) -> Variable:
+        raise MeaningError(f"{text} is not declared", token, text)
 
     def _formulas(self, tree: ParseTree, depth: int) -> list[Formula]:
         """One formula, or a run of plain comparisons or of their conjunctions."""
@@ -123,8 +97,7 @@ class PropertyBuilder:
             words = _words(" ".join(new))
             parts = zip(new, words[::3], self._variables(words[1::3], token), _numbers(words[2::3], token), strict=True)
             for text, relation, variable, limit in parts:
-                sign = 1.0 if relation == "<=" else -1.0
-                self._plain[text] = Atom(((variable, sign),), sign * limit, False)
+                self._plain[text] = _bound(relation, variable, limit)
         return [self._plain[text] for text in texts]
 
     def _term(self, tree: ParseTree, depth: int) -> Linear:
@@ -138,12 +111,77 @@ class PropertyBuilder:
         if head == "-" and not others:
             return add_multiple({}, -1, first)
         for other in others:
-            first = _operate(first, head, other)
+            first = self._operate(first, head, other)
         return first
+
+    def _operate(self, left: Linear, operator: Token, right: Linear) -> Linear:
+        if operator in ("+", "-"):
+            return add_multiple(left, 1 if operator == "+" else -1, right)
+        if operator == "*" and _is_constant(left):
+            left, right = right, left
+        if not _is_constant(right):
+            if operator == "/":
+                raise MeaningError("only linear terms can be a quotient: divide by constants", operator)
+            return self._product(left, operator, right)
+        factor = right.get(None, Fraction(0))
+        if operator == "/" and not factor:
+            raise MeaningError("division by zero", operator)
+        return add_multiple({}, factor if operator == "*" else 1 / factor, left)
+
+    def _product(self, left: Linear, operator: Token, right: Linear) -> Linear:
+        raise MeaningError("only linear terms are supported in VNN-LIB 1.0; products need 2.0", operator)
+
+
+class PropertyBuilder(FormulaBuilder):
+    """VNN-LIB 1.0."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._sizes = {"X": model.network.nodes[0].size, "Y": model.network.nodes[-1].size}
+        super().__init__(self._sizes["X"])
+
+    def build(self, path: str, tree: ParseTree) -> Property:
+        for command in tree.children:
+            match command.data, command.children:
+                case "declarations", [run]:
+                    self._declare(_words(run)[1::3], run)
+                case "declaration", [name, sort]:
+                    if sort != "Real":
+                        raise MeaningError(f"{name} is declared as {sort}; only Real is supported", sort)
+                    self._declare([name], name)
+        prop = super().build(path, tree)
+        self._check_all_declared()
+        return prop
+
+    def objective(self, tree: ParseTree) -> Atom:
+        self._declared = {f"{kind}_{i}": (kind, i) for kind, size in self._sizes.items() for i in range(size)}
+        if _is_constant(term := self._term(tree.children[0], 0)):
+            raise MeaningError("it is a constant")
+        return as_atom(term, Token("RELATION", "<="))
+
+    def _declare(self, names: list[str], token: Token) -> None:
+        for name in names:
+            if not (match := _NAME.fullmatch(name)):
+                raise MeaningError(f"{name} is neither an input (X_0, X_1, ...) nor an output (Y_0, ...)", token)
+            kind, index = match[1], int(match[2])
+            if index >= self._sizes[kind]:
+                raise MeaningError(f"{name} is declared, but {self._describe_ports(kind)}", token, name)
+            self._declared[str(name)] = kind, index
+
+    def _check_all_declared(self) -> None:
+        for kind, size in self._sizes.items() if len(self._declared) < sum(self._sizes.values()) else ():
+            if missing := next((name for i in range(size) if (name := f"{kind}_{i}") not in self._declared), None):
+                raise MeaningError(f"{missing} is never declared, but {self._describe_ports(kind)}")
+
+    def _describe_ports(self, kind: str) -> str:
+        size = self._sizes[kind]
+        names = f"{kind}_0" + f" to {kind}_{size - 1}" * (size > 1)
+        shapes = " and ".join(str(list(port.shape)) for port in getattr(self._model, f"{_PORTS[kind]}s"))
+        return f"{self._model.path} has {size} {_PORTS[kind]}{'s' * (size != 1)} ({names}), of shape {shapes}"
 
 
 def _words(run: str) -> list[str]:
-    return run.translate(_SPACES_FOR_BRACKETS).split()
+    return run.replace(", ", ",").translate(_SPACES_FOR_BRACKETS).split()
 
 
 def _numbers(texts: list[str], token: Token) -> list[float]:
@@ -183,13 +221,17 @@ def _compare(left: Linear, relation: Token, right: Linear) -> Formula:
     return equal if relation in ("=", "==") else negation(equal)
 
 
-def _operate(left: Linear, operator: Token, right: Linear) -> Linear:
-    if operator in ("+", "-"):
-        return add_multiple(left, 1 if operator == "+" else -1, right)
-    if operator == "*" and not any(left):
-        left, right = right, left
-    if any(right):
-        raise MeaningError("only linear terms are supported: multiply and divide by constants", operator)
-    if operator == "/" and not right[None]:
-        raise MeaningError("division by zero", operator)
-    return add_multiple({}, right[None] if operator == "*" else 1 / right[None], left)
+def as_atom(term: Linear, token: Token) -> Atom:
+    """Its excess is the term, which must not be constant."""
+    atom = _compare(term, token.update(value="<="), {})
+    assert isinstance(atom, Atom)
+    return atom
+
+
+def _bound(relation: str, variable: Variable, limit: float) -> Atom:
+    sign = 1.0 if relation == "<=" else -1.0
+    return Atom(((variable, sign),), sign * limit, False)
+
+
+def _is_constant(term: Linear) -> bool:
+    return not any(variable and weight for variable, weight in term.items())

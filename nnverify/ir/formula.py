@@ -34,9 +34,16 @@ class Atom(NamedTuple):
         return sum(products, -Fraction(self.limit))
 
     def __str__(self) -> str:
+        return self.text(lambda variable: f"{variable[0]}_{variable[1]}")
+
+    def text(self, name: Callable[[Variable], str]) -> str:
         """As a person would write it: Y_0 >= 2, Y_1 <= Y_0."""
         left, right = (
-            [f"{'' if abs(w) == 1 else f'{abs(float(w))}*'}{kind}_{i}" for (kind, i), w in self.form if w * sign > 0]
+            [
+                f"{'' if abs(w) == 1 else f'{abs(float(w))}*'}{name(variable)}"
+                for variable, w in self.form
+                if w * sign > 0
+            ]
             for sign in (1, -1)
         )
         equal = "" if self.strict else "="
@@ -44,6 +51,10 @@ class Atom(NamedTuple):
             return f"{' + '.join(right)} >{equal} {0 - float(self.limit)}"
         right += [str(0 + float(self.limit))] if self.limit or not right else []
         return f"{' + '.join(left)} <{equal} {' + '.join(right).replace('+ -', '- ')}"
+
+
+Factors = tuple[Atom, Atom]
+"""The product of their excesses."""
 
 
 class And(NamedTuple):
@@ -150,6 +161,15 @@ def reasons(formula: Formula, values: Assignment) -> list[Atom] | None:
             return met
         found += met or []
     return found if isinstance(formula, And) else None
+
+
+def with_products(values: Assignment, products: Sequence[Factors]) -> Assignment:
+    """Each product is a further element of "Y", and may read those before it."""
+    outputs = list(values["Y"])
+    extended = {"X": values["X"], "Y": outputs}
+    for left, right in products:
+        outputs.append(left.excess(extended) * right.excess(extended))
+    return extended
 
 
 def double_above(number: Number) -> float:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnverify.ir.formula import Atom, Formula
+from nnverify.ir.declared import Declared, variable_name
+from nnverify.ir.formula import Atom, Factors, Formula, Variable
 from nnverify.ir.network import Network, Port
 from nnverify.ir.rounding import Precision
 from nnverify.native.arrays import Flags, Indices, Vector
@@ -32,6 +33,9 @@ class Box(NamedTuple):
             self.lower_open & (self.lower == lower) | other.lower_open & (other.lower == lower),
             self.upper_open & (self.upper == upper) | other.upper_open & (other.upper == upper),
         )
+
+    def part(self, inputs: slice) -> "Box":
+        return Box(self.lower[inputs], self.upper[inputs], self.lower_open[inputs], self.upper_open[inputs])
 
     def empty_ranges(self) -> Flags:
         return (self.lower > self.upper) | (self.lower == self.upper) & (self.lower_open | self.upper_open)
@@ -71,6 +75,24 @@ class Property(NamedTuple):
     path: str
     box: Box
     formula: Formula
+    tensors: tuple[Declared, ...] = ()  # in VNN-LIB 2.0
+    products: tuple[Factors, ...] = ()  # its nonlinear terms, which follow the outputs in "Y"
+
+    @property
+    def is_about_execution(self) -> bool:
+        """Whether it declares a machine type, and so asks about the model with its rounding."""
+        return any(tensor.type != "real" for tensor in self.tensors)
+
+    def name(self, variable: Variable) -> str:
+        outputs = max((tensor.part.stop for tensor in self.tensors if tensor.kind == "Y"), default=0)
+        if not self.products or variable[0] == "X" or variable[1] < outputs:
+            return variable_name(self.tensors, variable)
+        return "*".join(map(self._factor_text, self.products[variable[1] - outputs]))
+
+    def _factor_text(self, factor: Atom) -> str:
+        terms = [self.name(v) if weight == 1 else f"{float(weight)}*{self.name(v)}" for v, weight in factor.form]
+        terms += [str(-float(factor.limit))] * bool(factor.limit)
+        return f"({' + '.join(terms).replace('+ -', '- ')})" if len(terms) > 1 else terms[0]
 
 
 class Squashing(Enum):
@@ -119,9 +141,11 @@ class Model(NamedTuple):
     precision: Precision  # the coarsest that it computes in, and at best float32
     obstacles: tuple[Obstacle, ...]  # what the network's `Opaque` node hides
     evaluated: tuple[Obstacle, ...]  # those whose inputs are constant, and whose results come from onnxruntime
+    parts: tuple["Model", ...] = ()  # if it joins several models, or one and the products of a property
 
 
 class Problem(NamedTuple):
     model: Model
     property: Property
     cases: tuple[Case, ...]  # their union is the property; no box is empty
+    leaders: Indices | None = None  # if so, the cases hold x, and the property is asked of x[leaders]

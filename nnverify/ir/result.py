@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from nnverify.ir.declared import Declared
+
 
 class Verdict(StrEnum):
     UNSAT = "unsat"
@@ -23,6 +25,10 @@ class Witness(NamedTuple):
     inputs: tuple[float, ...]
     outputs: tuple[float, ...]  # as onnxruntime computed them
     constraints: tuple[MetConstraint, ...]
+    tensors: tuple[Declared, ...] = ()  # in VNN-LIB 2.0: how the query names the inputs and the outputs
+
+    def values(self, tensor: Declared) -> tuple[float, ...]:
+        return (self.inputs if tensor.kind == "X" else self.outputs)[tensor.part]
 
 
 class Comparison(NamedTuple):
@@ -71,6 +77,7 @@ class Result(NamedTuple):
     trusts: str = ""  # what an unsat takes on trust, if anything
     scene: Scene | None = None  # of the witness
     history: tuple[Statistics, ...] = ()  # of the search
+    arithmetic: str | None = None  # what an unsat holds in, where the query asks for more than the options do
 
 
 class Step(NamedTuple):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,7 @@ import numpy as np
 from nnverify.attack.gradient import Attack
 from nnverify.engines import choose_engine, make_engine, opaque
 from nnverify.engines.settle import UNBOUNDED
-from nnverify.frontend.cases import split_cases
-from nnverify.frontend.onnx_model import read_model, specialised
-from nnverify.frontend.vnnlib import read_property
+from nnverify.ir.declared import Models
 from nnverify.ir.errors import InputError
 from nnverify.ir.formula import atoms
 from nnverify.ir.options import Options
@@ -19,6 +18,8 @@ from nnverify.ir.problem import Model, Problem, Property, hull
 from nnverify.ir.query import Query
 from nnverify.ir.result import Event, Result, Statistics, Verdict
 from nnverify.ir.rounding import FLOAT32, REAL, Precision
+from nnverify.jobs.load import Load, load_problem
+from nnverify.jobs.load import load_model as load_model
 from nnverify.jobs.overflow import can_overflow
 from nnverify.jobs.replay import Replay
 from nnverify.jobs.runtime import Runtime
@@ -26,6 +27,7 @@ from nnverify.jobs.scene import scene_of
 from nnverify.jobs.vacuity import vacuity
 from nnverify.passes.endings import use_endings, without_unread_opaque
 from nnverify.passes.prepare import prepare
+from nnverify.passes.ties import tie_inputs
 from nnverify.search.loop import Outcome, Search
 from nnverify.search.subproblem import Engine
 from nnverify.solvers.input_bounds import bound_inputs
@@ -42,36 +44,33 @@ class Crew(NamedTuple):
 Tell = Callable[[Event], None]
 
 
-def load_model(path: str) -> Runtime:
-    return Runtime(read_model(path))
-
-
 def local_crew(query: Query, options: Options, tell: Tell) -> Crew:
     engine = make_engine(choose_engine(options), query, options, tell)
     return Crew(engine, Attack(query, options.seed) if options.attack else None, options.threads)
 
 
 def decide(
-    model_path: str,
+    models: Models,
     property_path: str,
     options: Options,
     deadline: float,
     tell: Tell,
     *,
-    load: Callable[[str], Runtime] = load_model,
+    load: Load = load_model,
     hire: Callable[[Query, Options, Tell], Crew] = local_crew,
     strict: bool = False,
 ) -> Result:
     """With `strict`, a property that holds of every network is an error, where otherwise it earns a warning."""
     began = time.monotonic()
-    runtime = load(model_path)
-    prop = read_property(property_path, runtime.model)
-    problem = Problem(runtime.model, prop, split_cases(prop))
+    problem, runtime = load_problem(models, property_path, load)
+    prop, arithmetic = problem.property, _declared_arithmetic(problem)
+    options = replace(options, arithmetic=arithmetic or options.arithmetic)
     if strict and (cause := vacuity(problem, thorough=True)):
         raise InputError(prop.path, cause)
     if not problem.cases:
         statistics = Statistics(proved=1.0, load_seconds=time.monotonic() - began)
-        return Result(Verdict.UNSAT, statistics=statistics, warnings=(f"{prop.path}: {vacuity(problem)}",))
+        warnings: tuple[str, ...] = (f"{prop.path}: {vacuity(problem)}",)
+        return Result(Verdict.UNSAT, statistics=statistics, warnings=warnings, arithmetic=arithmetic)
     runtime.check_reading(problem.cases[0].box)
     loaded = time.monotonic()
 
@@ -83,9 +82,17 @@ def decide(
 
     result = solve(problem, runtime, options, deadline, tell_timed, hire)
     scene = scene_of(result.witness, problem) if result.witness else None
-    return result._replace(
-        statistics=timed(result.statistics), warnings=_warnings(problem, result.verdict), scene=scene
-    )
+    warnings = _warnings(problem, result.verdict)
+    return result._replace(statistics=timed(result.statistics), warnings=warnings, scene=scene, arithmetic=arithmetic)
+
+
+def _declared_arithmetic(problem: Problem) -> str | None:
+    if not problem.property.is_about_execution:
+        return None
+    if problem.model.precision != FLOAT32:
+        cause = f"{problem.model.path} computes in float16, whose rounding is not covered; declare its tensors as real"
+        raise InputError(problem.property.path, cause)
+    return "float32"
 
 
 def solve(
@@ -96,10 +103,9 @@ def solve(
     tell: Tell,
     hire: Callable[[Query, Options, Tell], Crew] = local_crew,
 ) -> Result:
-    if not problem.cases:
+    if not problem.cases or not (problem := tie_inputs(specialise(problem, runtime))).cases:
         return Result(Verdict.UNSAT)
-    problem, name = specialise(problem, runtime), choose_engine(options)
-    query = query_for(problem, options)
+    query, name = query_for(problem, options), choose_engine(options)
     if opaque.obstacle(query):
         name, (engine, attack, threads) = opaque.NAME, Crew(opaque.make(query, options, tell), None, options.threads)
     else:
@@ -114,12 +120,7 @@ def solve(
 
 def specialise(problem: Problem, runtime: Runtime) -> Problem:
     """What cannot be bounded may yet be evaluated, where the property fixes its inputs."""
-    if not problem.model.obstacles:
-        return problem
-    box = hull(problem.cases)
-    model = specialised(problem.model, np.where(box.lower == box.upper, box.lower, np.nan))
-    runtime.check_reading(box, model)
-    return problem._replace(model=model)
+    return problem._replace(model=runtime.specialised(hull(problem.cases))) if problem.model.obstacles else problem
 
 
 def query_for(problem: Problem, options: Options) -> Query:
@@ -165,7 +166,7 @@ def _require_bounds(query: Query, prop: Property) -> None:
     for box, _ in query.cases:
         for index in np.flatnonzero(np.isinf(box.lower) | np.isinf(box.upper)):
             sides = " or ".join(side for side in ("lower", "upper") if np.isinf(getattr(box, side)[index]))
-            cause = f"X_{index} has no {sides} bound, and the query could not be decided without"
+            cause = f"{prop.name(('X', int(index)))} has no {sides} bound, and the query could not be decided without"
             raise InputError(prop.path, f"{cause}; on a small network, --engine smt needs none")
 
 

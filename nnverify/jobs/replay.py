@@ -1,11 +1,12 @@
 """The only source of `sat`: a candidate, run in onnxruntime, that meets the original formula exactly."""
 
+import sys
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from nnverify.ir.formula import And, Atom, Formula, double_above, reasons
+from nnverify.ir.formula import And, Assignment, Atom, Formula, Number, double_above, reasons, with_products
 from nnverify.ir.problem import Box, Problem
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.result import MetConstraint, Witness
@@ -20,6 +21,7 @@ class Replay:
         """The query's cases are the problem's, though it may state them of the logits."""
         self._runtime, self._query, self._seed = runtime, query, seed
         self._property, self._cases = problem.property, problem.cases
+        self._leaders = slice(None) if problem.leaders is None else problem.leaders
 
     def __call__(self, candidate: Candidate) -> Witness | None:
         """Try the candidate, then climb among its neighbours: rounding may have cost it a thin margin."""
@@ -29,13 +31,23 @@ class Replay:
         for attempt in range(_ATTEMPTS if np.isfinite(start).all() else 0):
             point = first_tries[attempt] if attempt < len(first_tries) else self._neighbour(best)
             point = self._representable(point, box)
-            outputs = self._runtime.run(point)
-            margin = _margin(self._cases[candidate.case].formula, {"X": point, "Y": outputs})
-            if not margin > 0 and (witness := self._witness(point, outputs)):
+            outputs = self._runtime.run(inputs := point[self._leaders])
+            margin = _margin(self._cases[candidate.case].formula, self._rounded_values(inputs, outputs))
+            if not margin > 0 and (witness := self._witness(inputs, outputs)):
                 return witness
             if margin <= least:
                 best, least = point, margin
         return None
+
+    def _exact_values(self, inputs: Vector, outputs: Vector) -> Assignment:
+        return with_products({"X": inputs.tolist(), "Y": outputs.tolist()}, self._property.products)
+
+    def _rounded_values(self, inputs: Vector, outputs: Vector) -> dict[str, Vector]:
+        if not self._property.products:
+            return {"X": inputs, "Y": outputs}
+        if not np.isfinite(outputs).all():
+            return {"X": inputs, "Y": np.append(outputs, [np.nan] * len(self._property.products))}
+        return {"X": inputs, "Y": np.array([_double(y) for y in self._exact_values(inputs, outputs)["Y"]])}
 
     @cached_property
     def _random(self) -> "np.random.Generator":
@@ -61,10 +73,10 @@ class Replay:
         outputs = self._runtime.run(inputs, optimised=True)
         if (met := self._met(inputs, outputs)) is None:
             return None
-        values = {"X": inputs.tolist(), "Y": outputs.tolist()}
+        values, name = self._exact_values(inputs, outputs), self._property.name
         telling = [atom for atom in met if len(atom.form) > 1 or atom.form[0][0][0] == "Y"]
-        constraints = tuple(MetConstraint(str(atom), -float(atom.excess(values)) + 0.0) for atom in telling)
-        return Witness(tuple(values["X"]), tuple(values["Y"]), constraints)
+        constraints = tuple(MetConstraint(atom.text(name), -_double(atom.excess(values)) + 0.0) for atom in telling)
+        return Witness(tuple(inputs.tolist()), tuple(outputs.tolist()), constraints, self._property.tensors)
 
     def _met(self, inputs: Vector, outputs: Vector) -> list[Atom] | None:
         executed = np.append(self._runtime.rounded(inputs), outputs)
@@ -72,7 +84,11 @@ class Replay:
             return None  # a fraction is no integer, even rounded
         if not (np.isfinite(executed).all() and self._property.box.admits(inputs).all()):
             return None
-        return reasons(self._property.formula, {"X": inputs.tolist(), "Y": outputs.tolist()})
+        return reasons(self._property.formula, self._exact_values(inputs, outputs))
+
+
+def _double(number: Number) -> float:
+    return float(min(max(number, -sys.float_info.max), sys.float_info.max))
 
 
 def _margin(formula: Formula, values: dict[str, Vector]) -> float:

@@ -1,10 +1,15 @@
 """The user's own model file in onnxruntime, and the check that we read it as onnxruntime does."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nnverify.bounds.interval import may_overflow
+from nnverify.frontend.joint import joined
+from nnverify.frontend.onnx_model import specialised
 from nnverify.frontend.session import Session, port_slices, with_outputs
 from nnverify.ir.errors import InputError
+from nnverify.ir.formula import Factors
 from nnverify.ir.interval import Interval, node_range
 from nnverify.ir.network import Relu
 from nnverify.ir.problem import Box, Model
@@ -23,9 +28,7 @@ class Runtime:
         self._plain.load()
         if model.obstacles:
             self._plain.size = model.network.nodes[-1].size
-        self.types = [
-            (part, np.dtype(port.dtype)) for port, part in zip(model.inputs, port_slices(model.inputs), strict=True)
-        ]
+        self.types = _types(model)
         """Of the stretches of the inputs."""
 
     def run(self, inputs: Vector, optimised: bool = False) -> Vector:
@@ -35,6 +38,14 @@ class Runtime:
     def rounded(self, inputs: Vector) -> Vector:
         """As the model receives them."""
         return np.concatenate([inputs[part].astype(dtype) for part, dtype in self.types], dtype=np.float64)
+
+    def specialised(self, box: Box) -> Model:
+        """The model, read again for the inputs that the box fixes, if that can remove an obstacle."""
+        if not self.model.obstacles:
+            return self.model
+        model = specialised(self.model, np.where(box.lower == box.upper, box.lower, np.nan))
+        self.check_reading(box, model)
+        return model
 
     def check_reading(self, box: Box, model: Model | None = None) -> None:
         """At a few points of the box, onnxruntime's outputs must lie in the enclosure of the IR's execution.
@@ -64,6 +75,30 @@ class Runtime:
         if faults and not may_overflow(model.network, ranges, model.precision):
             place, cause = faults[0]
             raise InputError(model.path, f"{cause}; please report this model", place)
+
+
+class JointRuntime(Runtime):
+    """Of a joint model: each of its parts runs from its own file."""
+
+    def __init__(self, model: Model, parts: Sequence[Runtime], products: Sequence[Factors]) -> None:
+        self.model, self.types, self._products = model, _types(model), products
+        ends = np.cumsum([0] + [part.model.network.nodes[0].size for part in parts])
+        self._parts = [(part, slice(ends[k], ends[k + 1])) for k, part in enumerate(parts)]
+
+    def run(self, inputs: Vector, optimised: bool = False) -> Vector:
+        """Without the products, which are the property's."""
+        return np.concatenate([part.run(inputs[own], optimised) for part, own in self._parts])
+
+    def specialised(self, box: Box) -> Model:
+        return joined([part.specialised(box.part(own)) for part, own in self._parts], self._products)
+
+    def check_reading(self, box: Box, model: Model | None = None) -> None:
+        for part, own in self._parts:
+            part.check_reading(box.part(own))
+
+
+def _types(model: Model) -> list[tuple[slice, np.dtype[np.generic]]]:
+    return [(part, np.dtype(port.dtype)) for port, part in zip(model.inputs, port_slices(model.inputs), strict=True)]
 
 
 def _faults(seen: Vector, enclosure: Interval, label: str) -> list[tuple[str, str]]:

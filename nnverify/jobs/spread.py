@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from nnverify.ir.declared import Models
 from nnverify.ir.errors import InputError
 from nnverify.ir.options import Options
 from nnverify.ir.query import Query
@@ -14,7 +15,7 @@ from nnverify.jobs.decide import Crew, Tell, decide
 _TASKS_PER_SEAT = 2  # one waits while one runs, which hides the round trip
 
 
-def spread(model_path: str, property_path: str, options: Options, address: str, deadline: float, tell: Tell) -> Result:
+def spread(models: Models, property_path: str, options: Options, address: str, deadline: float, tell: Tell) -> Result:
     if options.engine not in ("auto", ENGINE):
         raise InputError("--scheduler", f"only {ENGINE} can be spread over a cluster, and {options.engine} cannot")
     if options.trace:
@@ -29,6 +30,6 @@ def spread(model_path: str, property_path: str, options: Options, address: str, 
         return Crew(RemoteEngine(cluster, query, options), None, _TASKS_PER_SEAT * (options.workers or cluster.seats()))
 
     try:
-        return decide(model_path, property_path, replace(options, engine=ENGINE), deadline, tell, hire=hire)
+        return decide(models, property_path, replace(options, engine=ENGINE), deadline, tell, hire=hire)
     except (ClusterError, WorkersDiedError) as error:
         return Result(Verdict.ERROR, str(error))

@@ -14,9 +14,9 @@ _QUICK_BUDGET = 1000  # a millisecond or so
 def vacuity(problem: Problem, thorough: bool = False) -> str:
     """The cause, or "" if none was found. Only a `thorough` search, which has no budget, is sure to find one."""
     if not problem.cases:
-        box = problem.property.box
+        box, name = problem.property.box, problem.property.name
         empty = np.flatnonzero(box.empty_ranges())
-        cause = f"X_{empty[0]} runs from {box.lower[empty[0]]} to {box.upper[empty[0]]}" if len(empty) else ""
+        cause = "".join(f"{name(('X', i))} runs from {box.lower[i]} to {box.upper[i]}" for i in empty[:1].tolist())
         return f"the input region is empty ({cause or 'its bounds conflict'}), so this proves nothing"
     solver = RationalSolver(sys.maxsize if thorough else _QUICK_BUDGET)
     if all(is_contradictory(*case, solver) for case in problem.cases):

@@ -8,7 +8,8 @@ from nnverify.solvers import tableau
 
 def warm_up() -> str | None:
     """Returns the path of the default engine's kernel, or None if there is no cache to keep it in."""
-    parser()
+    parser(1)
+    parser(2)
     kernels = input_bab.KERNEL, phases.KERNEL, tableau.KERNEL
     for kernel in kernels:
         kernel.prepare()

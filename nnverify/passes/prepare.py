@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from nnverify.ir.compose import after, form_terms
 from nnverify.ir.formula import Form
-from nnverify.ir.matrix import Matrix, Sparse, compact, selection
-from nnverify.ir.network import Affine, Input, Network, Term, rewired
+from nnverify.ir.matrix import selection
+from nnverify.ir.network import Affine, Input, Network, Term
 from nnverify.ir.problem import Problem, hull
 from nnverify.ir.query import Query
-from nnverify.ir.rounding import REAL, TINY, UNIT, Precision
+from nnverify.ir.rounding import REAL, Precision
 from nnverify.native.arrays import Indices, Vector
 from nnverify.passes.conditions import compile_conditions
 from nnverify.passes.fuse import fuse
@@ -19,13 +20,13 @@ def prepare(problem: Problem, precision: Precision) -> Query:
     conditions, forms = compile_conditions([case.formula for case in cases])
     size = model.nodes[0].size
     # A float32 execution starts by rounding its input, while the property speaks of the input as given.
-    executed = model if precision == REAL else _after(_embedding(np.arange(size), np.zeros(size), 1), model)
+    executed = model if precision == REAL else after(_embedding(np.arange(size), np.zeros(size), 1), model)
     exported = _continued_to(forms, executed)
 
     lower, upper, _, _ = hull(cases)
     is_fixed = lower == upper
     free = np.flatnonzero(~is_fixed)
-    folded = _after(_embedding(free, np.where(is_fixed, lower, 0.0), 0), exported) if is_fixed.any() else exported
+    folded = after(_embedding(free, np.where(is_fixed, lower, 0.0), 0), exported) if is_fixed.any() else exported
     return Query(cases, conditions, precision, executed, exported, fuse(folded, precision), free)
 
 
@@ -35,24 +36,8 @@ def _embedding(positions: Indices, rest: Vector, roundings: int) -> Network:
     return Network((Input(len(positions)), node))
 
 
-def _after(first: Network, second: Network) -> Network:
-    shifted = {index: index + len(first.nodes) - 1 for index in range(len(second.nodes))}
-    return Network((*first.nodes, *(rewired(node, shifted) for node in second.nodes[1:])))
-
-
 def _continued_to(forms: list[Form], network: Network) -> Network:
     """Bounding a difference of outputs as one row lets what they share cancel."""
-    terms = []
-    for kind, source in (("X", 0), ("Y", len(network.nodes) - 1)):
-        shape = len(forms), network.nodes[source].size
-        entries = [(row, i, weight) for row, form in enumerate(forms) for (k, i), weight in form if k == kind]
-        if entries:
-            rows, columns, exact = zip(*entries, strict=True)
-            weights = np.array(exact, np.float64)
-            error = (2 * UNIT * np.abs(weights) + TINY) * [float(weight) != weight for weight in exact]
-            matrices: list[Matrix] = [
-                compact(Sparse(shape, np.array(rows), np.array(columns), values)) for values in (weights, error)
-            ]
-            terms.append(Term(source, matrices[0], matrices[1] if error.any() else None))
+    terms = form_terms(forms, network.nodes, {"X": 0, "Y": len(network.nodes) - 1})
     nodes = [*network.nodes, Affine.exact(terms, np.zeros(len(forms)))]
     return Network.ending_at(nodes, len(nodes) - 1)

@@ -1,18 +1,34 @@
 """VNN-COMP's result file: the answer, and after `sat` the witness."""
 
 import os
+from decimal import Decimal
 
+from nnverify.ir.declared import Declared, shape_text
 from nnverify.ir.errors import InputError
-from nnverify.ir.result import Result, Verdict
+from nnverify.ir.result import Result, Verdict, Witness
 from nnverify.storage import write_atomically
 
 
 def result_text(result: Result) -> str:
     if not result.witness:
         return f"{result.verdict}\n"
+    if result.witness.tensors:
+        return "sat\n" + "".join(_assignment(result.witness, tensor) for tensor in result.witness.tensors)
     ports = (("X", result.witness.inputs), ("Y", result.witness.outputs))
     pairs = (f"({kind}_{index} {value!r})" for kind, values in ports for index, value in enumerate(values))
     return "sat\n(" + "\n ".join(pairs) + ")\n"
+
+
+def _assignment(witness: Witness, tensor: Declared) -> str:
+    """VNN-LIB 2.0 has no exponents."""
+    is_whole = not tensor.type.startswith(("real", "float"))
+    lines = [str(int(value)) if is_whole else _positional(value) for value in witness.values(tensor)]
+    return "\n".join([f"{tensor.name} {tensor.type} {shape_text(tensor.shape)}", *lines, ""])
+
+
+def _positional(value: float) -> str:
+    text = format(Decimal(repr(value)), "f")
+    return text if "." in text else f"{text}.0"
 
 
 def clear_result(path: str, inputs: list[str]) -> None:

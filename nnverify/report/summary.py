@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from nnverify import __version__
+from nnverify.ir.declared import variable_name
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Statistics, Verdict, Witness
 
@@ -21,7 +22,9 @@ def explanation(result: Result, options: Options, seconds: float) -> list[str]:
         return lines + _explain_witness(result.witness, seconds)
     if result.verdict == Verdict.UNSAT:
         effort = f"{counted(result.statistics.subproblems, 'subproblem')}, {seconds:.2f} s"
-        lines.append(f"No input violates the property, in {_ARITHMETIC[options.arithmetic]} ({effort}).")
+        lines.append(
+            f"No input violates the property, in {_ARITHMETIC[result.arithmetic or options.arithmetic]} ({effort})."
+        )
         return lines + _trust(result)
     return [*lines, f"Not decided: {result.reason}.", progress_text(result.statistics)]
 
@@ -48,12 +51,14 @@ def json_text(result: Result, options: Options, files: dict[str, str], seconds: 
     witness: dict[str, Any] | None = None
     if result.witness:
         witness = result.witness._asdict() | {"constraints": [met._asdict() for met in result.witness.constraints]}
+        if tensors := witness.pop("tensors"):
+            witness["tensors"] = [tensor._asdict() for tensor in tensors]
     document = {
         "format": JSON_FORMAT,
         "nnverify": __version__,
         **files,
         "verdict": result.verdict,
-        "arithmetic": options.arithmetic,
+        "arithmetic": result.arithmetic or options.arithmetic,
         "engine": result.engine,
         "trusts": result.trusts or None,
         "reason": result.reason or None,
@@ -72,15 +77,15 @@ def _explain_witness(witness: Witness, seconds: float) -> list[str]:
     ]
     return [
         f"Found a counterexample, and confirmed it in onnxruntime ({seconds:.2f} s):",
-        f"  inputs   {_values('X', witness.inputs)}",
-        f"  outputs  {_values('Y', witness.outputs)}",
+        f"  inputs   {_values(witness, 'X', witness.inputs)}",
+        f"  outputs  {_values(witness, 'Y', witness.outputs)}",
         *met[:_SHOWN],
         *([f"  and {counted(len(met) - _SHOWN, 'more constraint')}"] if len(met) > _SHOWN else []),
     ]
 
 
-def _values(kind: str, values: tuple[float, ...]) -> str:
-    shown = ", ".join(f"{kind}_{index} = {value:.6g}" for index, value in enumerate(values[:_SHOWN]))
+def _values(witness: Witness, kind: str, values: tuple[float, ...]) -> str:
+    shown = ", ".join(f"{variable_name(witness.tensors, (kind, i))} = {x:.6g}" for i, x in enumerate(values[:_SHOWN]))
     return shown + (f", ... ({len(values):,} in all)" if len(values) > _SHOWN else "")
 
 

@@ -23,7 +23,10 @@ def save_counterexample(out: str, finding: Finding, model: Model) -> str:
     assert finding.result.witness
     inputs, outputs = np.array(finding.result.witness.inputs), np.array(finding.result.witness.outputs)
     arrays: dict[str, Any] = {"format": ARCHIVE_FORMAT, "inputs": inputs, "outputs": outputs}
-    arrays |= _tensors("input", model.inputs, inputs) | _tensors("output", model.outputs, outputs)
+    for kind, role, ports, values in (("X", "input", model.inputs, inputs), ("Y", "output", model.outputs, outputs)):
+        declared = [tensor for tensor in finding.result.witness.tensors if tensor.kind == kind]
+        named = [Port(t.name, t.shape, "float64" if t.type == "real" else t.type) for t in declared]
+        arrays |= _tensors(role, named or ports, values)
     np.savez(content := io.BytesIO(), **arrays)
     digest = hashlib.sha256(inputs.tobytes() + outputs.tobytes()).hexdigest()[:12]
     path = os.path.join(out, "counterexamples", f"{joined_stems(finding.check, *finding.files)}__{digest}.npz")

@@ -1,0 +1,43 @@
+"""From the user's files to a `Problem`, and the runtime that replays its witnesses."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+from nnverify.frontend.cases import split_cases
+from nnverify.frontend.joint import joined
+from nnverify.frontend.onnx_model import read_as_declared, read_model
+from nnverify.frontend.vnnlib import PropertyFile
+from nnverify.frontend.vnnlib_networks import DeclaredNetwork
+from nnverify.ir.declared import Models
+from nnverify.ir.errors import InputError
+from nnverify.ir.problem import Problem
+from nnverify.jobs.runtime import JointRuntime, Runtime
+
+Load = Callable[[str], Runtime]
+
+
+def load_model(path: str) -> Runtime:
+    return Runtime(read_model(path))
+
+
+def load_problem(models: Models, property_path: str, load: Load = load_model) -> tuple[Problem, Runtime]:
+    file, load = PropertyFile(property_path), cache(load)
+    paths = file.model_paths(models)
+    parts = [_fitted(*pair, load) for pair in zip(paths, file.networks, strict=False)] or [load(paths[0])]
+    prop = file.meaning([part.model for part in parts])
+    model = joined([part.model for part in parts], prop.products)
+    return Problem(model, prop, split_cases(prop)), JointRuntime(model, parts, prop.products) if model.parts else parts[
+        0
+    ]
+
+
+def _fitted(path: str, network: DeclaredNetwork, load: Load) -> Runtime:
+    """The usual reading of a model may be loaded already, so it is tried first."""
+    shapes, outputs = [tensor.shape for tensor in network.inputs], len(network.outputs) - len(network.hidden)
+    if not network.hidden:
+        with suppress(InputError):
+            model = (runtime := load(path)).model
+            if [port.shape for port in model.inputs] == shapes and len(model.outputs) == outputs:
+                return runtime
+    return Runtime(read_as_declared(path, shapes, network.hidden, outputs))
