@@ -24,7 +24,7 @@ def _run() -> int:
     started = time.monotonic() - time.process_time()  # so far the process has only computed
     with ExitStack() as cleanup:
         start_worker = cache(lambda: cleanup.enter_context(Worker()))
-        if sys.argv[1:2] == ["run"]:
+        if sys.argv[1:2] in (["run"], ["verify"]):
             start_worker()  # it loads its libraries on one core while this process loads Click on another
         import click
 

@@ -141,7 +141,7 @@ HEAD = property_text(2, 1, [])
         (HEAD + "(assert (<= X_0 1) (<= X_1 1))", "line 4: assert takes one formula"),
         (HEAD + "(assert (not (<= X_0 1) (<= X_1 1)))", "line 4: not cannot take 2"),
         (HEAD + "(assert " + "(not " * 6000 + "(<= X_0 1)" + ")" * 6001, "line 4: the nesting is deeper"),
-        ("(vnnlib-version <2.0>)", "line 1: this is VNN-LIB 2.0"),
+        ("(vnnlib-version <2.0>)", "line 1: has no declare-network"),
         (HEAD, "has no assert"),
     ],
     ids=lambda text: text[-30:],

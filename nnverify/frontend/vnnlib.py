@@ -12,7 +12,7 @@ from nnverify.frontend.files import read_text
 from nnverify.frontend.vnnlib_meaning import MeaningError, PropertyBuilder
 from nnverify.frontend.vnnlib_networks import DeclaredNetwork, declared_networks, model_paths
 from nnverify.frontend.vnnlib_tensors import TensorBuilder
-from nnverify.ir.declared import Models
+from nnverify.ir.declared import Models, model_files
 from nnverify.ir.errors import InputError
 from nnverify.ir.formula import Atom
 from nnverify.ir.problem import Model, Property
@@ -63,7 +63,7 @@ class PropertyFile:
         with _reporting(self._path, self._text):
             if self.networks:
                 return model_paths(self.networks, models)
-            if len(paths := [models] if isinstance(models, str) else list(models.values())) != 1:
+            if len(paths := model_files(models)) != 1:
                 raise MeaningError(f"is in VNN-LIB 1.0, so it takes one model, not {len(paths)}")
             return paths
 
@@ -110,6 +110,8 @@ def parser(version: int) -> lark.Lark:
 
 def _syntax_error(path: str, text: str, error: lark.UnexpectedInput) -> InputError:
     if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
+        if _VERSION_2.match(text) and text.count("(") == text.count(")"):
+            return InputError(path, "has no declare-network; is the file truncated?", f"line {error.line}")
         return InputError(path, "a '(' here is never closed; is the file truncated?", f"line {_unclosed_line(text)}")
     start = error.pos_in_stream or 0
     found = re.match(r"[()]|[^\s()]{1,40}|", text[start : start + 40])

@@ -1,4 +1,4 @@
-"""VNN-COMP's result file: the answer, and after `sat` the witness."""
+"""VNN-COMP's result file: the answer, and after `sat` the witness, in the form of the property's version."""
 
 import os
 from decimal import Decimal
@@ -29,6 +29,22 @@ def _assignment(witness: Witness, tensor: Declared) -> str:
 def _positional(value: float) -> str:
     text = format(Decimal(repr(value)), "f")
     return text if "." in text else f"{text}.0"
+
+
+def serialise_assignments(folder: str, witness: Witness) -> None:
+    """A tensor that is declared as real is written in float64."""
+    import numpy as np
+    from onnx import numpy_helper
+
+    flat = (("X", witness.inputs), ("Y", witness.outputs))
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise InputError(folder, f"the folder cannot be made ({error.strerror})") from None
+    for tensor in witness.tensors or [Declared(kind, "real", (len(values),), kind, 0) for kind, values in flat]:
+        array = np.array(witness.values(tensor)).astype(tensor.stored_type).reshape(tensor.shape)
+        content = numpy_helper.from_array(array, tensor.name).SerializeToString()
+        write_output(os.path.join(folder, f"{tensor.name}.pb"), content)
 
 
 def clear_result(path: str, inputs: list[str]) -> None:

@@ -25,7 +25,7 @@ def save_counterexample(out: str, finding: Finding, model: Model) -> str:
     arrays: dict[str, Any] = {"format": ARCHIVE_FORMAT, "inputs": inputs, "outputs": outputs}
     for kind, role, ports, values in (("X", "input", model.inputs, inputs), ("Y", "output", model.outputs, outputs)):
         declared = [tensor for tensor in finding.result.witness.tensors if tensor.kind == kind]
-        named = [Port(t.name, t.shape, "float64" if t.type == "real" else t.type) for t in declared]
+        named = [Port(t.name, t.shape, t.stored_type) for t in declared]
         arrays |= _tensors(role, named or ports, values)
     np.savez(content := io.BytesIO(), **arrays)
     digest = hashlib.sha256(inputs.tobytes() + outputs.tobytes()).hexdigest()[:12]

@@ -1,0 +1,54 @@
+"""`nnverify verify`, as the VNN-LIB standard defines it."""
+
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from nnverify.cli.launch import STATUS, Launch
+from nnverify.cli.networks import models_given, network_option
+from nnverify.cli.options import verification_options
+from nnverify.ir.errors import InputError
+from nnverify.ir.options import Options
+from nnverify.ir.result import Result, Verdict
+from nnverify.report.progress import Progress
+from nnverify.report.result_file import result_text, serialise_assignments
+from nnverify.report.summary import explanation
+
+_WORDS = {Verdict.TIMEOUT: "timed-out\n", Verdict.ERROR: ""}
+
+
+@click.command()
+@click.argument("query")
+@network_option
+@click.option(
+    "--serialise-assignments",
+    "--assignments",
+    "folder",
+    metavar="DIR",
+    help="After sat, write each tensor to DIR/NAME.pb, as an ONNX TensorProto, and print no values.",
+)
+@verification_options
+@click.pass_obj
+def verify(launch: Launch, /, query: str, networks: tuple[str, ...], folder: str | None, **settings: Any) -> int:
+    """Answer a VNN-LIB QUERY through the standard's interface.
+
+    Prints sat and the assignment, unsat, unknown or timed-out, with status 0. An error has status 2.
+    """
+    models, options = models_given(networks), Options(**settings)
+    with Progress(launch.started) as progress:
+        result = launch.worker().call("decide", (models, query, options), options.timeout, launch.started, progress)
+    answer = _WORDS.get(result.verdict, result_text(result))
+    if result.witness and folder is not None:
+        try:
+            serialise_assignments(folder, result.witness)
+            answer = "sat\n"
+        except InputError as error:
+            answer, result = "", Result(Verdict.ERROR, str(error))
+    with suppress(BrokenPipeError):
+        click.echo(answer, nl=False)
+    with suppress(OSError):
+        print(*explanation(result, options, time.monotonic() - launch.started), sep="\n", file=sys.stderr)
+    return STATUS[Verdict.ERROR] if result.verdict == Verdict.ERROR else 0
