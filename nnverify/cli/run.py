@@ -9,8 +9,10 @@ from typing import Any
 import click
 
 from nnverify.cli.launch import STATUS, Launch
+from nnverify.cli.networks import models_given, network_option
 from nnverify.cli.options import verification_options
 from nnverify.cli.outputs import WritingCommand, report_option
+from nnverify.ir.declared import model_files
 from nnverify.ir.errors import InputError
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
@@ -26,6 +28,7 @@ from nnverify.report.summary import explanation, json_text
 @click.argument("prop", metavar="PROPERTY")
 @click.option("--result", "result_path", metavar="FILE", help="Write the answer to this file too.")
 @report_option
+@network_option
 @verification_options
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the search over this Dask cluster.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document, with statistics, as the answer.")
@@ -40,15 +43,16 @@ def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_js
     timeout, unknown  status 3   not decided
     """
     scheduler, report = settings.pop("scheduler"), settings.pop("report")
+    models = models_given(settings.pop("networks"), model)
     options = Options(**settings)
     job, where = ("decide", ()) if scheduler is None else ("spread", (scheduler,))
     is_claimed = False
     try:
-        _claim_outputs(result_path, report, model, prop)
+        _claim_outputs(result_path, report, model_files(models), prop)
         is_claimed = True
         with Progress(launch.started) as progress:
             result = launch.worker().call(
-                job, (model, prop, options, *where), options.timeout, launch.started, progress
+                job, (models, prop, options, *where), options.timeout, launch.started, progress
             )
         if result_path is not None:
             write_result(result_path, result)
@@ -67,13 +71,13 @@ def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_js
     return STATUS[result.verdict]
 
 
-def _claim_outputs(result_path: str | None, report: str | None, model: str, prop: str) -> None:
+def _claim_outputs(result_path: str | None, report: str | None, models: list[str], prop: str) -> None:
     """A stale one goes even if the other is refused."""
     try:
         if result_path is not None:
-            clear_result(result_path, [model, prop])
+            clear_result(result_path, [*models, prop])
     finally:
         if report is not None:
-            claim_report(report, run_inputs([model], [prop]))
+            claim_report(report, run_inputs(models, [prop]))
     if result_path and report and os.path.realpath(result_path) == os.path.realpath(report):
         raise InputError(report, "cannot be both the result file and the report")

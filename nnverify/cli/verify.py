@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from nnverify.cli.launch import STATUS, Launch
-from nnverify.cli.networks import models_given, network_option
+from nnverify.cli.networks import network_option
 from nnverify.cli.options import verification_options
 from nnverify.ir.errors import InputError
 from nnverify.ir.options import Options
@@ -32,14 +32,14 @@ _WORDS = {Verdict.TIMEOUT: "timed-out\n", Verdict.ERROR: ""}
 )
 @verification_options
 @click.pass_obj
-def verify(launch: Launch, /, query: str, networks: tuple[str, ...], folder: str | None, **settings: Any) -> int:
+def verify(launch: Launch, /, query: str, networks: dict[str, str], folder: str | None, **settings: Any) -> int:
     """Answer a VNN-LIB QUERY through the standard's interface.
 
     Prints sat and the assignment, unsat, unknown or timed-out, with status 0. An error has status 2.
     """
-    models, options = models_given(networks), Options(**settings)
+    options = Options(**settings)
     with Progress(launch.started) as progress:
-        result = launch.worker().call("decide", (models, query, options), options.timeout, launch.started, progress)
+        result = launch.worker().call("decide", (networks, query, options), options.timeout, launch.started, progress)
     answer = _WORDS.get(result.verdict, result_text(result))
     if result.witness and folder is not None:
         try:

@@ -149,9 +149,8 @@ class PropertyBuilder(FormulaBuilder):
                     if sort != "Real":
                         raise MeaningError(f"{name} is declared as {sort}; only Real is supported", sort)
                     self._declare([name], name)
-        prop = super().build(path, tree)
         self._check_all_declared()
-        return prop
+        return super().build(path, tree)
 
     def objective(self, tree: ParseTree) -> Atom:
         self._declared = {f"{kind}_{i}": (kind, i) for kind, size in self._sizes.items() for i in range(size)}

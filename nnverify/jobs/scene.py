@@ -1,19 +1,19 @@
 """Gathers what a report shows beside a witness, while the model and the property are at hand."""
 
-from fractions import Fraction
 from itertools import islice
 
 import numpy as np
 
-from nnverify.ir.formula import Assignment, Atom, Form, atoms, reasons
-from nnverify.ir.problem import Problem, hull
+from nnverify.ir.formula import Assignment, Atom, Form, Number, atoms, reasons, with_products
+from nnverify.ir.problem import Problem, Property, hull
 from nnverify.ir.result import Comparison, Scene, Witness
 
 _MOST_CONSTRAINTS = 2000  # each is evaluated exactly
 
 
 def scene_of(witness: Witness, problem: Problem) -> Scene:
-    point, values = np.array(witness.inputs), {"X": witness.inputs, "Y": witness.outputs}
+    prop = problem.property
+    point, values = np.array(witness.inputs), with_products({"X": witness.inputs, "Y": witness.outputs}, prop.products)
     around = (case for case in problem.cases if case.box.admits(point).all())
     found = ((case, met) for case in around if (met := reasons(case.formula, values)) is not None)
     (box, formula), met = next(found, ((hull(problem.cases), problem.property.formula), []))
@@ -21,27 +21,29 @@ def scene_of(witness: Witness, problem: Problem) -> Scene:
     inputs, outputs = (
         tuple((port.name, port.shape) for port in ports) for ports in (problem.model.inputs, problem.model.outputs)
     )
-    comparisons = tuple(_comparison(atom, values) for atom in chosen)
+    if prop.tensors:
+        inputs, outputs = (tuple((t.name, t.shape) for t in prop.tensors if t.kind == kind) for kind in "XY")
+    comparisons = tuple(_comparison(atom, values, prop, len(witness.outputs)) for atom in chosen)
     return Scene(inputs, outputs, box.lower.tobytes(), box.upper.tobytes(), comparisons)
 
 
-def _comparison(atom: Atom, values: Assignment) -> Comparison:
+def _comparison(atom: Atom, values: Assignment, prop: Property, output_count: int) -> Comparison:
     """Its sides are those of `str(atom)`."""
 
     def total(terms: Form) -> float:
-        return sum(float(weight) * float(values[kind][index]) for (kind, index), weight in terms)
+        return sum(float(weight) * _rounded(values[kind][index]) for (kind, index), weight in terms)
 
     positive, negative = (tuple(term for term in atom.form if term[1] * sign > 0) for sign in (1, -1))
     limit, excess = float(atom.limit), atom.excess(values)
     sides = (total(positive), limit - total(negative)) if positive else (-total(negative), -limit)
     relation = ("≤<" if positive else "≥>")[atom.strict]
-    outputs = tuple(index for (kind, index), _ in atom.form if kind == "Y")
+    outputs = tuple(index for (kind, index), _ in atom.form if kind == "Y" and index < output_count)
     threshold = limit / float(atom.form[0][1]) if len(atom.form) == len(outputs) == 1 else None
     is_met = excess < 0 or (excess == 0 and not atom.strict)
-    return Comparison(str(atom), sides, relation, _rounded(-excess), is_met, outputs, threshold)
+    return Comparison(atom.text(prop.name), sides, relation, _rounded(-excess), is_met, outputs, threshold)
 
 
-def _rounded(number: Fraction) -> float:
+def _rounded(number: Number) -> float:
     try:
         return float(number)
     except OverflowError:
