@@ -1,6 +1,6 @@
 """Gathers what a report shows beside a witness, while the model and the property are at hand."""
 
-from itertools import islice
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from nnverify.ir.formula import Assignment, Atom, Form, Number, atoms, reasons, 
 from nnverify.ir.problem import Problem, Property, hull
 from nnverify.ir.result import Comparison, Scene, Witness
 
-_MOST_CONSTRAINTS = 2000  # each is evaluated exactly
+_MOST_TERMS = 2000  # every counterexample pays for their exact evaluation, with or without a report
 
 
 def scene_of(witness: Witness, problem: Problem) -> Scene:
@@ -17,7 +17,7 @@ def scene_of(witness: Witness, problem: Problem) -> Scene:
     around = (case for case in problem.cases if case.box.admits(point).all())
     found = ((case, met) for case in around if (met := reasons(case.formula, values)) is not None)
     (box, formula), met = next(found, ((hull(problem.cases), problem.property.formula), []))
-    chosen = dict.fromkeys([*met[:_MOST_CONSTRAINTS], *islice(atoms(formula), _MOST_CONSTRAINTS)])
+    chosen = dict.fromkeys([*_first(sorted(met, key=lambda atom: len(atom.form))), *_first(atoms(formula))])
     inputs, outputs = (
         tuple((port.name, port.shape) for port in ports) for ports in (problem.model.inputs, problem.model.outputs)
     )
@@ -27,8 +27,16 @@ def scene_of(witness: Witness, problem: Problem) -> Scene:
     return Scene(inputs, outputs, box.lower.tobytes(), box.upper.tobytes(), comparisons)
 
 
+def _first(constraints: Iterable[Atom]) -> Iterator[Atom]:
+    terms = 0
+    for atom in constraints:
+        yield atom
+        if (terms := terms + len(atom.form)) >= _MOST_TERMS:
+            return
+
+
 def _comparison(atom: Atom, values: Assignment, prop: Property, output_count: int) -> Comparison:
-    """Its sides are those of `str(atom)`."""
+    """Its sides are those of its text."""
 
     def total(terms: Form) -> float:
         return sum(float(weight) * _rounded(values[kind][index]) for (kind, index), weight in terms)

@@ -46,15 +46,16 @@ def _chart(draw: Callable[Concatenate[Axes, _Arguments], None]) -> Callable[_Arg
 
 
 @_chart
-def bound_chart(axes: Axes, history: Sequence[Statistics]) -> None:
+def bound_chart(axes: Axes, history: Sequence[Statistics], is_proved: bool) -> None:
     known = [moment for moment in history if moment.bound is not None]
+    known += [history[-1]._replace(bound=0.0)] * is_proved
     bounds = np.clip([moment.bound or 0 for moment in known], -1e300, 1e300)
     _steps(axes, [moment.solve_seconds for moment in known], bounds.tolist(), _BLUE)
     axes.axhline(0, color=_GREEN, linestyle="--", linewidth=1.2, label="a proof needs more than 0")
     sizes = np.abs(bounds[bounds != 0])
     if len(sizes) and sizes.max() / 100 > sizes.min():
         axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(max(sizes.min(), sizes.max() / 1e6))))
-    axes.legend(loc="lower right")
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97))
     axes.set(xlabel="Seconds of search", ylabel="Bound on the margin", xlim=(0, 1.03 * history[-1].solve_seconds))
 
 

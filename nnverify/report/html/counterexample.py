@@ -77,7 +77,7 @@ def _outputs(scene: Scene, values: Vector) -> list[Output]:
     least, span = marks.min(), np.ptp(marks) or 1
 
     def place(value: float) -> float:
-        return float(np.clip(0.05 + 0.9 * (value / 4 - least) / span, 0, 1))
+        return float(np.clip(0.1 + 0.8 * (value / 4 - least) / span, 0, 1))
 
     def zones(index: int) -> Iterator[tuple[float, float]]:
         for it in limits:

@@ -1,8 +1,8 @@
 """The file that a page goes to. Nothing slow is imported here, since it is claimed before the work starts."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 from nnverify.ir.errors import InputError
@@ -18,6 +18,9 @@ def claim_report(path: str, inputs: Iterable[str], out: str | None = None) -> No
     `inputs` may be slow, and is read only if a file other than a report is in the way. The folder `out`, which the
     command is about to make, may take the report.
     """
+    from pathlib import Path
+    from tempfile import TemporaryFile
+
     discard_report(path)
     if not (find_spec("jinja2") and find_spec("matplotlib")):
         raise InputError("--report", "it needs matplotlib and Jinja2: pip install 'nnverify[report]'")
@@ -27,10 +30,11 @@ def claim_report(path: str, inputs: Iterable[str], out: str | None = None) -> No
     if not target.lower().endswith(_ENDINGS) or (os.path.exists(target) and not os.path.isfile(target)):
         raise InputError(path or "--report", "the report must be a file whose name ends in .html")
     if out is not None and os.path.dirname(target) == os.path.realpath(out):
-        with suppress(OSError):  # writing will say why
+        with _writing(path):
             os.makedirs(out, exist_ok=True)
-    write_report(path, "")
-    os.unlink(target)
+    with _writing(path):
+        Path(target).unlink(missing_ok=True)
+        TemporaryFile(dir=os.path.dirname(target)).close()
 
 
 def discard_report(path: str) -> None:
@@ -38,15 +42,19 @@ def discard_report(path: str) -> None:
     if os.path.isfile(path) and os.access(path, os.R_OK):
         with open(path, errors="replace") as file:
             is_report = file.read(len(SIGNATURE)) == SIGNATURE
-        try:
-            if is_report:
+        if is_report:
+            with _writing(path):
                 os.unlink(os.path.realpath(path))
-        except OSError as error:
-            raise InputError(path, f"the old report cannot be removed ({error.strerror})") from None
 
 
 def write_report(path: str, page: str) -> None:
-    try:
+    with _writing(path):
         write_atomically(os.path.realpath(path), page.encode())
+
+
+@contextmanager
+def _writing(path: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(path, f"the report cannot be written ({error.strerror})") from None
