@@ -17,6 +17,7 @@ from PIL import Image
 from processes import wait_for
 from support import NNVERIFY, SPECS, cli, model_of, node, parse_witness, property_text, save, verify
 
+from nnverify.ir.declared import Declared
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Scene, Verdict, Witness
 from nnverify.report.batch_summary import BatchSummary
@@ -93,7 +94,7 @@ def test_a_counterexample_is_a_table_against_its_bounds(tmp_path, visit):
     assert MARKUP in page.title()
     assert str(prop) in page.inner_text("dl")
     rows = cells(page, ".inputs")
-    assert [row[1] for row in rows] == [f"{MARKUP}[0, {i}]" for i in range(3)]
+    assert [row[1] for row in rows] == [f"{MARKUP}[0,{i}]" for i in range(3)]
     assert [(row[3], row[5]) for row in rows] == [("-1", "3"), ("2", "2"), ("0", "8")]
     assert [float(row[2]) for row in rows] == pytest.approx(inputs, rel=1e-5)
     assert [float(row[2]) for row in cells(page, ".outputs")] == pytest.approx(outputs, rel=1e-5)
@@ -102,6 +103,24 @@ def test_a_counterexample_is_a_table_against_its_bounds(tmp_path, visit):
     assert (missed[1], missed[3]) == (f"{outputs[2] + 0:.6g} > -102", "no")
     track, dot = (page.locator(part).first.bounding_box() for part in (".range", ".dot"))
     assert (dot["x"] + dot["width"] / 2 - track["x"]) / track["width"] == pytest.approx((inputs[0] + 1) / 4, abs=0.02)
+
+
+def test_vnnlib_2_keeps_its_names_and_gets_one_picture(tmp_path, visit):
+    tensors = "(declare-input {} real [1,1,8,8]) (declare-output {} real [1,1,1,1])".format
+    text = f"(vnnlib-version <2.0>) (declare-network f {tensors('A', 'P')})"
+    text += f"(declare-network g (equal-to f) {tensors('B', 'Q')})"
+    for (row, column), value in np.ndenumerate(photo(8, 8, 1)[:, :, 0]):
+        a, b = (f"{name}[0,0,{row},{column}]" for name in "AB")
+        text += "".join(f"(assert (>= {x} {value:.3f})) (assert (<= {x} {value + 0.1:.3f}))" for x in (a, b))
+    text += "(assert (>= (* P[0,0,0,0] Q[0,0,0,0]) 0.1))"
+    files = save(tmp_path, model_of([node("GlobalAveragePool", "x")], [1, 1, 8, 8]), text)
+    assert cli("run", *files, "--report", tmp_path / "run.html").returncode == 1
+    page = visit(tmp_path / "run.html")
+    assert page.locator(".pictures figcaption").all_inner_texts() == ["Original", "Changed", "Difference"]
+    (first, _, p, _), (second, _, q, _) = cells(page, ".outputs")
+    ((text, sides, _, is_met),) = cells(page, ".constraints")
+    assert (text, is_met) == (f"{first}*{second} >= 0.1", "yes")
+    assert float(sides.split()[0]) == pytest.approx(float(p) * float(q), rel=1e-4)
 
 
 def test_the_bounds_are_those_of_the_case_that_is_violated():
@@ -149,7 +168,8 @@ def test_150_000_inputs_make_a_small_page(tmp_path, visit):
     changed[77_777] = image[77_777] + 0.04
     witness = Witness(tuple(changed), tuple(np.arange(1000.0)), ())
     for name, shape, pictures in [("image", (1, 3, 224, 224), 3), ("series", (1, 2, 75_264), 0)]:
-        scene = Scene((("x", shape),), (("y", (1, 1000)),), (image - 0.04).tobytes(), (image + 0.04).tobytes(), ())
+        tensors = Declared("x", "float32", shape, "X", 0), Declared("y", "float32", (1, 1000), "Y", 0)
+        scene = Scene(tensors, (image - 0.04).tobytes(), (image + 0.04).tobytes(), ())
         path = tmp_path / f"{name}.html"
         path.write_text(run_page("m", "p", Result(Verdict.SAT, witness=witness, scene=scene), Options(), 1), "utf-8")
         page = visit(path)
@@ -162,7 +182,7 @@ def test_150_000_inputs_make_a_small_page(tmp_path, visit):
 def test_a_run_that_times_out_shows_its_search(tmp_path, endless, visit):
     done = cli("run", *endless, "--timeout", 4, "--workers", 1, "--report", tmp_path / "run.html")
     page = visit(tmp_path / "run.html")
-    assert (done.returncode, page.inner_text("h1")) == (3, "timeout: not decided")
+    assert (done.returncode, page.inner_text("h1")) == (3, "timeout: out of time")
     assert page.locator("header p").all_inner_texts() == done.stderr.splitlines()[-2:]
     assert page.get_by_alt_text("The bound over time").is_visible()
 

@@ -67,7 +67,7 @@ def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_js
         launch.worker().stop()  # it may still be searching, on the cores that the page needs
         from nnverify.report.html.pages import run_page
 
-        write_report(report, run_page(model, prop, result, options, seconds))
+        write_report(report, run_page(models, prop, result, options, seconds))
     return STATUS[result.verdict]
 
 

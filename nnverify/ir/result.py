@@ -43,15 +43,10 @@ class Comparison(NamedTuple):
     threshold: float | None  # if it bounds one output alone
 
 
-Tensors = tuple[tuple[str, tuple[int, ...]], ...]
-"""Names and shapes."""
-
-
 class Scene(NamedTuple):
     """What a report shows beside a witness."""
 
-    inputs: Tensors
-    outputs: Tensors
+    tensors: tuple[Declared, ...]  # as the property declares them, or else the model
     lower: bytes  # the box that it lies in, as doubles
     upper: bytes
     comparisons: tuple[Comparison, ...]

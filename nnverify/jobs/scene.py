@@ -1,11 +1,13 @@
 """Gathers what a report shows beside a witness, while the model and the property are at hand."""
 
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 import numpy as np
 
+from nnverify.ir.declared import Declared
 from nnverify.ir.formula import Assignment, Atom, Form, Number, atoms, reasons, with_products
-from nnverify.ir.problem import Problem, Property, hull
+from nnverify.ir.problem import Model, Problem, Property, hull
 from nnverify.ir.result import Comparison, Scene, Witness
 
 _MOST_TERMS = 2000  # every counterexample pays for their exact evaluation, with or without a report
@@ -18,13 +20,14 @@ def scene_of(witness: Witness, problem: Problem) -> Scene:
     found = ((case, met) for case in around if (met := reasons(case.formula, values)) is not None)
     (box, formula), met = next(found, ((hull(problem.cases), problem.property.formula), []))
     chosen = dict.fromkeys([*_first(sorted(met, key=lambda atom: len(atom.form))), *_first(atoms(formula))])
-    inputs, outputs = (
-        tuple((port.name, port.shape) for port in ports) for ports in (problem.model.inputs, problem.model.outputs)
-    )
-    if prop.tensors:
-        inputs, outputs = (tuple((t.name, t.shape) for t in prop.tensors if t.kind == kind) for kind in "XY")
     comparisons = tuple(_comparison(atom, values, prop, len(witness.outputs)) for atom in chosen)
-    return Scene(inputs, outputs, box.lower.tobytes(), box.upper.tobytes(), comparisons)
+    return Scene(prop.tensors or tuple(_ports(problem.model)), box.lower.tobytes(), box.upper.tobytes(), comparisons)
+
+
+def _ports(model: Model) -> Iterator[Declared]:
+    for kind, ports in (("X", model.inputs), ("Y", model.outputs)):
+        for port, end in zip(ports, accumulate(port.size for port in ports), strict=True):
+            yield Declared(port.name, port.dtype, port.shape, kind, end - port.size)
 
 
 def _first(constraints: Iterable[Atom]) -> Iterator[Atom]:

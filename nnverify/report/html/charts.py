@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from nnverify.ir.result import Statistics, Verdict
+from nnverify.native.arrays import Vector
 
 _BLUE, _GREEN, _RED, _GREY = "#2458a6", "#17703c", "#b3261e", "#59636e"
 _STYLE = {
@@ -49,8 +50,9 @@ def _chart(draw: Callable[Concatenate[Axes, _Arguments], None]) -> Callable[_Arg
 def bound_chart(axes: Axes, history: Sequence[Statistics], is_proved: bool) -> None:
     known = [moment for moment in history if moment.bound is not None]
     known += [history[-1]._replace(bound=0.0)] * is_proved
-    bounds = np.clip([moment.bound or 0 for moment in known], -1e300, 1e300)
-    _steps(axes, [moment.solve_seconds for moment in known], bounds.tolist(), _BLUE)
+    # A bound stays true when another engine starts afresh.
+    bounds = np.maximum.accumulate(np.clip([moment.bound or 0 for moment in known], -1e300, 1e300))
+    _steps(axes, [moment.solve_seconds for moment in known], bounds, _BLUE)
     axes.axhline(0, color=_GREEN, linestyle="--", linewidth=1.2, label="a proof needs more than 0")
     sizes = np.abs(bounds[bounds != 0])
     if len(sizes) and sizes.max() / 100 > sizes.min():
@@ -61,7 +63,8 @@ def bound_chart(axes: Axes, history: Sequence[Statistics], is_proved: bool) -> N
 
 @_chart
 def share_chart(axes: Axes, history: Sequence[Statistics]) -> None:
-    _steps(axes, [moment.solve_seconds for moment in history], [moment.proved for moment in history], _GREEN)
+    shares = np.maximum.accumulate([moment.proved for moment in history])
+    _steps(axes, [moment.solve_seconds for moment in history], shares, _GREEN)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xlabel="Seconds of search", ylabel="Region proved", ylim=(-0.03, 1.03))
     axes.set(xlim=(0, 1.03 * history[-1].solve_seconds))
@@ -87,6 +90,6 @@ def cactus_chart(axes: Axes, answers: Sequence[tuple[Verdict, float]]) -> None:
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, columnspacing=1, handlelength=1.2)
 
 
-def _steps(axes: Axes, times: Sequence[float], values: Sequence[float], colour: str) -> None:
+def _steps(axes: Axes, times: Sequence[float], values: Vector, colour: str) -> None:
     marked = None if len(times) <= _MOST_MARKERS else [-1]
     axes.plot(times, values, drawstyle="steps-post", color=colour, marker="o", markersize=4, markevery=marked)

@@ -1,13 +1,12 @@
 """A counterexample, arranged for its part of a page. However large it is, each table has few rows."""
 
-import math
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from nnverify.ir.result import Comparison, Scene, Tensors, Witness
+from nnverify.ir.declared import Declared, variable_name
+from nnverify.ir.result import Comparison, Scene, Witness
 from nnverify.native.arrays import Vector
 from nnverify.report.html.picture import Pictures, pictures_of
 
@@ -15,8 +14,7 @@ _MOST_INPUTS, _MOST_OUTPUTS, _MOST_CONSTRAINTS, _MOST_PICTURES = 100, 20, 20, 4
 
 
 class Input(NamedTuple):
-    name: str
-    element: str  # of the model's tensor
+    number: int
     lower: float
     value: float
     upper: float
@@ -24,8 +22,7 @@ class Input(NamedTuple):
 
 
 class Output(NamedTuple):
-    name: str
-    element: str
+    number: int
     value: float
     bar: tuple[float, float]  # from 0 to 1, on a scale that all share
     zones: list[tuple[float, float]]  # where it meets a constraint on it alone
@@ -34,11 +31,16 @@ class Output(NamedTuple):
 
 class Counterexample(NamedTuple):
     witness: Witness
+    scene: Scene
     pictures: list[tuple[str, Pictures]]  # by tensor
     inputs: list[Input]
     outputs: list[Output]
     constraints: list[Comparison]
     more_constraints: bool
+
+    def names(self, kind: str, index: int) -> list[str]:
+        """The property's name for a variable, then the model's if that is known and differs."""
+        return list(dict.fromkeys(variable_name(it.tensors, (kind, index)) for it in (self.witness, self.scene)))
 
 
 def arranged(witness: Witness, scene: Scene) -> Counterexample:
@@ -46,22 +48,28 @@ def arranged(witness: Witness, scene: Scene) -> Counterexample:
     constraints = sorted(scene.comparisons, key=lambda it: (not it.outputs, not it.is_met, -it.margin))
     with np.errstate(all="ignore"):
         pictures = [
-            (name, found)
-            for name, shape, part in _parts(scene.inputs)
-            if (found := pictures_of(shape, values[part], lower[part], upper[part]))
+            (it.name, found)
+            for it in _distinct_inputs(scene)[:_MOST_PICTURES]
+            if (found := pictures_of(it.shape, values[it.part], lower[it.part], upper[it.part]))
         ]
-        inputs, outputs = _inputs(scene.inputs, values, lower, upper), _outputs(scene, np.array(witness.outputs))
+        inputs, outputs = _inputs(values, lower, upper), _outputs(scene, np.array(witness.outputs))
     shown = constraints[:_MOST_CONSTRAINTS]
-    return Counterexample(witness, pictures[:_MOST_PICTURES], inputs, outputs, shown, shown != constraints)
+    return Counterexample(witness, scene, pictures, inputs, outputs, shown, shown != constraints)
 
 
-def _inputs(tensors: Tensors, values: Vector, lower: Vector, upper: Vector) -> list[Input]:
+def _distinct_inputs(scene: Scene) -> list[Declared]:
+    """The first of each shape. Those of a second network repeat it, or only serve to bound it."""
+    first: dict[tuple[int, ...], Declared] = {}
+    return [it for it in scene.tensors if it.kind == "X" and first.setdefault(it.shape, it) is it]
+
+
+def _inputs(values: Vector, lower: Vector, upper: Vector) -> list[Input]:
     """Of many, the free ones that lie farthest from the middle of their range."""
     offset = np.where(lower == upper, -1, np.abs(values - (lower / 2 + upper / 2)))
     places = (values / 2 - lower / 2) / (upper / 2 - lower / 2)
     places[np.isinf(lower) | np.isinf(upper)] = np.nan
     return [
-        Input(f"X_{i}", _element(tensors, i), lower[i], values[i], upper[i], places[i] if places[i] >= 0 else None)
+        Input(i, lower[i], values[i], upper[i], places[i] if places[i] >= 0 else None)
         for i in _greatest(np.nan_to_num(offset), _MOST_INPUTS)
     ]
 
@@ -86,8 +94,7 @@ def _outputs(scene: Scene, values: Vector) -> list[Output]:
 
     return [
         Output(
-            f"Y_{j}",
-            _element(scene.outputs, j),
+            j,
             values[j],
             (place(min(values[j], 0)), place(max(values[j], 0))),
             list(dict.fromkeys(zones(j)))[:_MOST_CONSTRAINTS],
@@ -99,16 +106,3 @@ def _outputs(scene: Scene, values: Vector) -> list[Output]:
 
 def _greatest(scores: Vector, count: int) -> list[int]:
     return sorted(np.argsort(-scores, kind="stable")[:count].tolist())
-
-
-def _parts(tensors: Tensors) -> Iterator[tuple[str, tuple[int, ...], slice]]:
-    ends = accumulate(math.prod(shape) for _, shape in tensors)
-    for (name, shape), end in zip(tensors, ends, strict=True):
-        yield name, shape, slice(end - math.prod(shape), end)
-
-
-def _element(tensors: Tensors, index: int) -> str:
-    for name, shape, part in _parts(tensors):
-        if index < part.stop:
-            return name + (str(list(map(int, np.unravel_index(index - part.start, shape)))) if shape else "")
-    return ""

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from nnverify import __version__
+from nnverify.ir.declared import Models
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
 from nnverify.report.batch_summary import BatchSummary
@@ -25,9 +26,9 @@ from nnverify.report.tally import printable
 _MOST_FAILURES = 20  # shown in full
 
 
-def run_page(model: str, prop: str, result: Result, options: Options, seconds: float) -> str:
-    lines = explanation(result, options, seconds)
-    return _page("run", model=model, prop=prop, result=result, options=options, seconds=seconds, lines=lines)
+def run_page(models: Models, prop: str, result: Result, options: Options, seconds: float) -> str:
+    lines, named = explanation(result, options, seconds), {"": models} if isinstance(models, str) else models
+    return _page("run", models=named, prop=prop, result=result, options=options, seconds=seconds, lines=lines)
 
 
 def batch_page(instances: str, summary: BatchSummary, options: Options, seconds: float) -> str:
