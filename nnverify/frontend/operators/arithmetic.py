@@ -3,6 +3,7 @@
 import math
 import string
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -10,9 +11,12 @@ import numpy as np
 from nnverify.frontend.graph import Constant, Factor, Graph, Tensor, UnsupportedError, Value, moved
 from nnverify.frontend.linear import divided, scaled, total
 from nnverify.frontend.masks import through_masks
-from nnverify.frontend.nonlinear import matrix_product, power, product, quotient
+from nnverify.frontend.nonlinear import applied, matrix_product, power, product, quotient
 from nnverify.frontend.operators.folding import folding
 from nnverify.frontend.operators.table import Call, rule
+from nnverify.ir.functions import Function
+
+_LOG_ERROR = 2.0**-40  # of our own logarithm, relatively
 
 
 @rule("Neg")
@@ -53,8 +57,13 @@ def divide(call: Call) -> Value:
     return quotient(call.graph, call.real(0), call.real(1))
 
 
-@rule("Pow", limits="a constant exponent")
+@rule("Pow", limits="a constant exponent, or a positive constant base")
 def raise_to_power(call: Call) -> Value:
+    base, exponent = call.inputs
+    if isinstance(exponent, Tensor) and not isinstance(base, Tensor) and np.all((base > 0) & np.isfinite(base)):
+        logarithm = np.log(np.asarray(call.real(0), float))
+        scaled_exponent = scaled(call.graph, call.real(1), Factor(logarithm, _LOG_ERROR * np.abs(logarithm)), 0)
+        return applied(call.graph, Function.EXP, replace(scaled_exponent, dtype=base.dtype))
     graph, exponents = call.graph, np.asarray(call.constant(1), float)
     shape = np.broadcast_shapes(call.inputs[0].shape, exponents.shape)
     x, exponents = moved(call.real(), lambda x: np.broadcast_to(x, shape)), np.broadcast_to(exponents, shape)

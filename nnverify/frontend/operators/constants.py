@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from nnverify.frontend.graph import FLOAT_TYPES, Graph, Tensor, UnsupportedError, Value, within_limit
-from nnverify.frontend.linear import executed
+from nnverify.frontend.linear import executed, total
+from nnverify.frontend.operators.logic import at_least
 from nnverify.frontend.operators.table import Call, rule
 
 _LITERAL_TYPES = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8", "value": None}
@@ -47,7 +49,7 @@ def count(call: Call) -> Value:
     return np.arange(start, limit, step, dtype=call.inputs[0].dtype)
 
 
-@rule("Cast", limits="a constant input, or a floating result")
+@rule("Cast", limits="a constant input, or a floating or Boolean result")
 def cast(call: Call) -> Value:
     return converted(call.graph, call.inputs[0], tensor_dtype_to_np_dtype(call.attributes["to"]))
 
@@ -57,6 +59,9 @@ def converted(graph: Graph, value: Value, dtype: np.dtype[Any]) -> Value:
         return value
     if not isinstance(value, Tensor) and value.dtype.kind in "biuf" and (dtype.kind in "biu" or dtype in FLOAT_TYPES):
         return value.astype(dtype)
+    if isinstance(value, Tensor) and value.dtype in FLOAT_TYPES and dtype.kind == "b":
+        signs = [at_least(graph, *pair) for pair in permutations([value, np.zeros((), value.dtype)])]
+        return replace(total(graph, [2.0, *signs], [1.0, -1.0, -1.0], exact=True), dtype=dtype)
     if not isinstance(value, Tensor) or dtype not in FLOAT_TYPES:
         raise UnsupportedError(f"it casts {value.dtype} to {dtype}")
     is_exact = (value.dtype in FLOAT_TYPES and dtype.itemsize >= value.dtype.itemsize) or value.dtype == bool
