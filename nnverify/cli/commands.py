@@ -6,7 +6,20 @@ import click
 
 from nnverify import __version__
 
-_COMMANDS = ["run", "inspect", "bounds", "export", "batch", "gate", "warmup", "verify", "supports"]
+_COMMANDS = [
+    "run",
+    "spec",
+    "radius",
+    "certify",
+    "inspect",
+    "bounds",
+    "export",
+    "batch",
+    "gate",
+    "warmup",
+    "verify",
+    "supports",
+]
 
 
 class _Commands(click.Group):

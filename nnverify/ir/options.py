@@ -1,7 +1,7 @@
 """Every option of a verification, declared once. The command line is built from this table."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 _ON_NEURONS = ("lp", "milp", "planet", "reluplex")
@@ -59,6 +59,10 @@ class Options:
     )
     verbose: bool = _option(False, "Say on stderr which methods are chosen, and why.")
     trace: bool = _option(False, "Print each step of the engine on stderr, and use one thread.")
+
+    def limited(self, seconds: float) -> "Options":
+        """With this time limit, unless it has one."""
+        return replace(self, timeout=seconds) if self.timeout is None else self
 
     @property
     def tightening(self) -> str:

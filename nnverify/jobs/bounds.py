@@ -23,6 +23,7 @@ from nnverify.jobs.decide import load_model, may_overflow_in, precision_of, solv
 from nnverify.jobs.runtime import Runtime
 from nnverify.jobs.vacuity import vacuity
 from nnverify.passes.prepare import prepare
+from nnverify.properties.statement import Claim
 from nnverify.solvers.exact import nearest_double
 from nnverify.solvers.tightening import tighten_layer
 
@@ -46,7 +47,7 @@ class _Target(NamedTuple):
 
 def bounds(
     model_path: str,
-    property_path: str,
+    source: str | Claim,
     objective: str | None,
     method: str,
     gap: float,
@@ -58,7 +59,7 @@ def bounds(
     runtime = load_model(model_path)
     if method in ("lp", "milp"):
         require_piecewise_linear(runtime.model.network, f"--method {method}", "--method linear or exact")
-    prop = read_property(property_path, runtime.model)
+    prop = read_property(source, runtime.model) if isinstance(source, str) else source.state(runtime).as_property()
     prop = prop._replace(formula=on_inputs(prop.formula))
     region = Problem(runtime.model, prop, split_cases(prop))
     if vacuity(region):

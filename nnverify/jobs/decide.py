@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,9 @@ from nnverify.search.loop import Outcome, Search
 from nnverify.search.subproblem import Engine
 from nnverify.solvers.input_bounds import bound_inputs
 
+if TYPE_CHECKING:
+    from nnverify.properties.statement import Claim
+
 
 class Crew(NamedTuple):
     """Who does the work of a search."""
@@ -51,7 +54,7 @@ def local_crew(query: Query, options: Options, tell: Tell) -> Crew:
 
 def decide(
     models: Models,
-    property_path: str,
+    source: "str | Claim",
     options: Options,
     deadline: float,
     tell: Tell,
@@ -62,7 +65,7 @@ def decide(
 ) -> Result:
     """With `strict`, a property that holds of every network is an error, where otherwise it earns a warning."""
     began = time.monotonic()
-    problem, runtime = load_problem(models, property_path, load)
+    problem, runtime = load_problem(models, source, load)
     prop, arithmetic = problem.property, _declared_arithmetic(problem)
     options = replace(options, arithmetic=arithmetic or options.arithmetic)
     if strict and (cause := vacuity(problem, thorough=True)):

@@ -25,7 +25,8 @@ def batch_inputs(instances: str, expect: str | None) -> Iterator[str]:
     with suppress(InputError):
         rows = read_instances(instances, Options()) if os.path.isfile(instances) else []  # a pipe is read only once
         requests = [row.request for row in rows if not isinstance(row.request, str)]
-        yield from run_inputs((it.model for it in requests), (it.property for it in requests))
+        models = [model for it in requests for model in (it.model, *dict(it.networks).values())]
+        yield from run_inputs(models, (str(it.property) for it in requests))
 
 
 def gate_inputs(config: str | None) -> Iterator[str]:

@@ -3,16 +3,20 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
 from nnverify.frontend.cases import split_cases
 from nnverify.frontend.joint import joined
 from nnverify.frontend.onnx_model import read_as_declared, read_model
 from nnverify.frontend.vnnlib import PropertyFile
 from nnverify.frontend.vnnlib_networks import DeclaredNetwork
-from nnverify.ir.declared import Models
+from nnverify.ir.declared import Models, model_files
 from nnverify.ir.errors import InputError
-from nnverify.ir.problem import Problem
+from nnverify.ir.problem import Problem, Property
 from nnverify.jobs.runtime import JointRuntime, Runtime
+
+if TYPE_CHECKING:
+    from nnverify.properties.statement import Claim, Statement
 
 Load = Callable[[str], Runtime]
 
@@ -21,11 +25,23 @@ def load_model(path: str) -> Runtime:
     return Runtime(read_model(path))
 
 
-def load_problem(models: Models, property_path: str, load: Load = load_model) -> tuple[Problem, Runtime]:
-    file, load = PropertyFile(property_path), cache(load)
+def load_problem(models: Models, source: "str | Claim", load: Load = load_model) -> tuple[Problem, Runtime]:
+    """The property is a file, or is described."""
+    if not isinstance(source, str):
+        runtime = load(model_files(models)[0])
+        return stated_problem(source.state(runtime), runtime)
+    file, load = PropertyFile(source), cache(load)
     paths = file.model_paths(models)
     parts = [_fitted(*pair, load) for pair in zip(paths, file.networks, strict=False)] or [load(paths[0])]
-    prop = file.meaning([part.model for part in parts])
+    return _assembled(parts, file.meaning([part.model for part in parts]))
+
+
+def stated_problem(statement: "Statement", runtime: Runtime) -> tuple[Problem, Runtime]:
+    parts = [runtime if model is runtime.model else Runtime(model) for model in statement.models]
+    return _assembled(parts, statement.as_property())
+
+
+def _assembled(parts: list[Runtime], prop: Property) -> tuple[Problem, Runtime]:
     model = joined([part.model for part in parts], prop.products)
     return Problem(model, prop, split_cases(prop)), JointRuntime(model, parts, prop.products) if model.parts else parts[
         0

@@ -29,12 +29,15 @@ class Progress:
             self._live.stop()
 
     def __call__(self, event: Event) -> None:
-        seconds = time.monotonic() - self._started
         if isinstance(event, Step | str):
             with suppress(OSError):
                 print(event.text if isinstance(event, Step) else f"note: {event}", file=sys.stderr)
-        elif isinstance(event, Statistics) and seconds > _QUIET_SECONDS and sys.stderr.isatty():
-            self._show(f"{seconds:.1f} s: {progress_text(event)}")
+        elif isinstance(event, Statistics):
+            self.say(progress_text(event))
+
+    def say(self, text: str) -> None:
+        if (seconds := time.monotonic() - self._started) > _QUIET_SECONDS and sys.stderr.isatty():
+            self._show(f"{seconds:.1f} s: {text}")
 
     def _show(self, line: str) -> None:
         from rich.console import Console

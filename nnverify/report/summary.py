@@ -11,7 +11,7 @@ from nnverify.ir.result import Result, Statistics, Verdict, Witness
 
 JSON_FORMAT = 1
 _SHOWN = 8  # values or constraints in a list
-_ARITHMETIC = {"real": "exact real arithmetic", "float32": "real arithmetic and in float32 execution"}
+ARITHMETIC = {"real": "exact real arithmetic", "float32": "real arithmetic and in float32 execution"}
 
 
 def explanation(result: Result, options: Options, seconds: float) -> list[str]:
@@ -23,7 +23,7 @@ def explanation(result: Result, options: Options, seconds: float) -> list[str]:
     if result.verdict == Verdict.UNSAT:
         effort = f"{counted(result.statistics.subproblems, 'subproblem')}, {seconds:.2f} s"
         lines.append(
-            f"No input violates the property, in {_ARITHMETIC[result.arithmetic or options.arithmetic]} ({effort})."
+            f"No input violates the property, in {ARITHMETIC[result.arithmetic or options.arithmetic]} ({effort})."
         )
         return lines + _trust(result)
     return [*lines, f"Not decided: {result.reason}.", progress_text(result.statistics)]
@@ -32,7 +32,7 @@ def explanation(result: Result, options: Options, seconds: float) -> list[str]:
 def bounds_explanation(result: Result, options: Options) -> list[str]:
     if result.verdict == Verdict.ERROR:
         return explanation(result, options, 0.0)
-    lines = [f"These bounds hold in {_ARITHMETIC[options.arithmetic]}.", *_trust(result)]
+    lines = [f"These bounds hold in {ARITHMETIC[options.arithmetic]}.", *_trust(result)]
     return lines + [f"They are not as tight as was asked: {result.reason}."] * (result.verdict != Verdict.UNSAT)
 
 

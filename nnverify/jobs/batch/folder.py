@@ -141,8 +141,12 @@ class Folder:
 
 def _inputs(task: Task) -> _Record:
     """All that an answer depends on. It holds no path, so that the files may move."""
-    model, prop = (list(snapshot.hashes().values()) for snapshot in (task.model, task.property))
-    return {"model_sha256": model, "property_sha256": prop, "options": asdict(task.options)}
+    *models, prop = (list(each.hashes().values()) for each in task.inputs())
+    return {
+        "model_sha256": [digest for model in models for digest in model],
+        "property_sha256": prop,
+        "options": asdict(task.options),
+    }
 
 
 def _outcome(instance: Instance, record: _Record) -> Outcome:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+from nnverify.ir.declared import listed_models
 from nnverify.ir.errors import InputError
 from nnverify.ir.options import Options
 from nnverify.jobs.batch.table import Row, read_table
@@ -39,7 +40,10 @@ def read_instances(path: str, options: Options) -> list[Instance]:
             if not model or not prop:
                 raise ValueError("a row needs a model and a property, as in model.onnx,property.vnnlib,60")
             limit = _seconds(row.cells["timeout"], row.delimiter) if "timeout" in row.cells else None
-            request = Request(_locate(path, model), _locate(path, prop), limited_to(limit))
+            (_, first), *others = [
+                (name, _locate(path, file)) for name, file in (listed_models(model) or {"": model}).items()
+            ]
+            request = Request(first, _locate(path, prop), limited_to(limit), networks=tuple(others))
         except ValueError as error:
             request = str(InputError(path, str(error), f"line {row.line}"))
         return Instance(names.for_pair(model, prop) + ".txt", model, prop, request)

@@ -1,6 +1,7 @@
 """Answers every instance of a list."""
 
 import os
+from collections.abc import Callable
 from typing import NamedTuple
 
 from nnverify.engines import choose_engine
@@ -9,11 +10,12 @@ from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
 from nnverify.jobs.batch.expectations import read_expectations
 from nnverify.jobs.batch.folder import TABLE, Folder
-from nnverify.jobs.batch.instances import category_of, read_instances
+from nnverify.jobs.batch.instances import Instance, category_of, read_instances
 from nnverify.jobs.pool.dispatch import dispatch
 from nnverify.jobs.pool.local import LocalVenue
 from nnverify.jobs.pool.task import Answer, Task, Venue
 from nnverify.report.batch_summary import BatchSummary
+from nnverify.report.results_csv import Outcome
 from nnverify.report.tally import Tally
 
 
@@ -36,6 +38,18 @@ def run_batch(batch: Batch, tally: Tally) -> BatchSummary:
     table = os.path.join(batch.out, TABLE)
     if os.path.exists(table) and os.path.samefile(table, batch.instances):
         raise InputError(table, "is the list of instances, so it cannot take the results; choose another --out")
+    outcomes, kept = work_through(instances, batch, category, tally)
+    return BatchSummary(outcomes, expected, kept, table)
+
+
+def work_through(
+    instances: list[Instance],
+    batch: Batch,
+    category: str,
+    tally: Tally,
+    observe: Callable[[int, Result], None] = lambda number, result: None,
+) -> tuple[list[Outcome], int]:
+    """Gives each instance's outcome, and how many were kept from an earlier run. `observe` sees the others."""
     # Connecting comes first, so that a wrong address leaves the folder as it is.
     cluster = _connect(batch.scheduler, batch.jobs) if batch.scheduler is not None else None
     try:
@@ -48,6 +62,7 @@ def run_batch(batch: Batch, tally: Tally) -> BatchSummary:
             def deliver(number: int, task: Task | None, answer: Answer) -> None:
                 folder.save(number, task, answer)
                 tally.add(answer.result.verdict)
+                observe(number, answer.result)
 
             requests = {}
             for number, instance in enumerate(instances):
@@ -59,7 +74,7 @@ def run_batch(batch: Batch, tally: Tally) -> BatchSummary:
             folder.write_table()
     except OSError as error:
         raise InputError(error.filename or batch.out, f"the results cannot be written ({error.strerror})") from None
-    return BatchSummary([folder.outcomes[number] for number in range(len(instances))], expected, kept, table)
+    return [folder.outcomes[number] for number in range(len(instances))], kept
 
 
 def _connect(address: str, jobs: int | None) -> Venue:

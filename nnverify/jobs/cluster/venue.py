@@ -3,7 +3,8 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from nnverify.ir.result import Event, Result, Verdict
 from nnverify.jobs.cluster.connection import Cluster, WorkersDiedError
 from nnverify.jobs.pool.runner import Runner
 from nnverify.jobs.pool.snapshot import Snapshot, take_snapshot
-from nnverify.jobs.pool.task import Answer, Task
+from nnverify.jobs.pool.task import Answer, Described, Task
 
 
 class ClusterVenue:
@@ -31,7 +32,8 @@ class ClusterVenue:
         shared = next((held for held in list(self._models.values()) if held[0] == task.model), None)
         self._models[seat] = shared or (task.model, self._cluster.share(_Files(task.model)))
         try:
-            return self._cluster.call(seat, _answer, task, self._models[seat][1], _Files(task.property))
+            others = [_Files(each) for each in task.inputs()[1:] if isinstance(each, Snapshot)]
+            return self._cluster.call(seat, _answer, task, self._models[seat][1], *others)
         except WorkersDiedError as error:
             return Answer(Result(Verdict.ERROR, str(error)))
 
@@ -81,6 +83,16 @@ class _Desk:
 
     def __init__(self) -> None:
         self.runner, self.model, self.property = Runner(threads=1), _Copy(is_model=True), _Copy(is_model=False)
+        self.networks: dict[str, _Copy] = defaultdict(lambda: _Copy(is_model=True))
+
+    def copy_of(self, task: Task, model: _Files, others: Sequence[_Files]) -> Task:
+        """`others` are the files of its further networks, and then of its property."""
+        pairs, prop = zip(task.networks, others, strict=False), task.property
+        return task._replace(
+            model=self.model.of(task.model, model),
+            networks=tuple((name, self.networks[name].of(original, files)) for (name, original), files in pairs),
+            property=prop if isinstance(prop, Described) else self.property.of(prop, others[-1]),
+        )
 
 
 _idle_desks: list[_Desk] = []
@@ -100,7 +112,7 @@ def _desk(model: Snapshot) -> Iterator[_Desk]:
             _idle_desks.append(desk)
 
 
-def _answer(task: Task, model: _Files, prop: _Files) -> Answer:
+def _answer(task: Task, model: _Files, *others: _Files) -> Answer:
     worker = get_worker()
     state = worker.state.tasks[worker.get_current_task()]
 
@@ -110,13 +122,15 @@ def _answer(task: Task, model: _Files, prop: _Files) -> Answer:
 
     with _desk(task.model) as desk:
         try:
-            copy = task._replace(model=desk.model.of(task.model, model), property=desk.property.of(task.property, prop))
+            copy = desk.copy_of(task, model, others)
         except InputError as error:
             return Answer(Result(Verdict.ERROR, str(error)))
         answer = desk.runner.answer(copy, stop_if_abandoned)
 
     def with_own_paths(text: str) -> str:
-        return text.replace(copy.model.path, task.model.path).replace(copy.property.path, task.property.path)
+        for ours, own in zip(copy.inputs(), task.inputs(), strict=True):
+            text = text.replace(ours.path, own.path)
+        return text
 
     reason, warnings = with_own_paths(answer.result.reason), tuple(map(with_own_paths, answer.result.warnings))
     return answer._replace(result=answer.result._replace(reason=reason, warnings=warnings))

@@ -61,7 +61,7 @@ def _verify(checks: list[Check], out: str, jobs: int | None, tally: Tally) -> li
 
     def deliver(number: int, task: Task | None, answer: Answer) -> None:
         name, request, result = pairs[number][0].name, requests[number], _judged(answer.result)
-        files, hashes = (request.model, request.property), task.hashes() if task else {}
+        files, hashes = (request.model, str(request.property)), task.hashes() if task else {}
         finding = Finding(name, result, _run_command(request), files, request.options, hashes, answer.seconds)
         findings[number] = _with_counterexample(finding, out) if result.witness else finding
         tally.add(result.verdict)
@@ -88,7 +88,7 @@ def _with_counterexample(finding: Finding, out: str) -> Finding:
 
 
 def _run_command(request: Request) -> str:
-    words = ["nnverify", "run", *map(_not_an_option, (request.model, request.property))]
+    words = ["nnverify", "run", *map(_not_an_option, (request.model, str(request.property)))]
     for field in fields(Options):
         flag, value = field.name.replace("_", "-"), getattr(request.options, field.name)
         if value != field.default:

@@ -48,7 +48,7 @@ def _answer(request: Request, venue: Venue, seat: int) -> tuple[Task | None, Ans
     try:
         task = request.task()
         answer = venue.answer(seat, task)
-        for snapshot in (task.model, task.property):
+        for snapshot in task.inputs():
             if not snapshot.is_current():  # the answer might not belong to the hashes
                 raise InputError(snapshot.path, "changed while it was being verified")
         return task, answer

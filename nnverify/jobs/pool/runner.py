@@ -68,7 +68,7 @@ class Runner:
 
 def _has_crashed(task: Task, result: Result) -> bool:
     """An error that is the input's fault begins with the name of its file or option."""
-    return result.verdict == Verdict.ERROR and not result.reason.startswith((task.model.path, task.property.path, "--"))
+    return result.verdict == Verdict.ERROR and not result.reason.startswith((*task.hashes(), "--"))
 
 
 def _may_still_be_busy(task: Task, result: Result) -> bool:

@@ -1,0 +1,53 @@
+"""`nnverify certify`."""
+
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from nnverify.cli.described import arguments_help, described_by, reword, take
+from nnverify.cli.launch import STATUS
+from nnverify.cli.options import verification_options
+from nnverify.ir.options import Options
+from nnverify.jobs.certify import SAMPLE_SECONDS
+from nnverify.jobs.certify import certify as run_certify
+from nnverify.properties.robustness import DataSet
+from nnverify.report.accuracy import accuracy_json, accuracy_lines
+from nnverify.report.tally import Tally
+
+# What some options of `run` mean here.
+_HELP = {
+    "timeout": f"Time limit for each sample, in seconds.  [default: {SAMPLE_SECONDS:g}]",
+    "workers": "Threads for each sample.  [default: 1, or more where cores would be idle]",
+}
+
+
+@click.command(epilog=arguments_help(DataSet))
+@click.argument("model")
+@described_by(DataSet)
+@click.option("--out", metavar="DIR", help="Keep each sample's answer and counterexample here, as a batch does.")
+@click.option("--resume", is_flag=True, help="Keep the answers in DIR whose samples and options have not changed.")
+@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Samples at a time.  [default: one a core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Verify the samples on this Dask cluster.")
+@verification_options
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document, with every sample's outcome.")
+def certify(model: str, as_json: bool, **settings: Any) -> int:
+    """Measure a classifier's clean, attacked and certified accuracy on labelled DATA.
+
+    \b
+    status 0   the figures are complete, and meet --at-least if it is given
+    status 1   the counterexamples show that --at-least cannot be met
+    status 2   an error; the cause is on stderr, or beside its sample
+    status 3   undecided samples keep the certified accuracy below --at-least
+    """
+    data = take(DataSet, settings)
+    where = {name: settings.pop(name) for name in ("out", "resume", "jobs", "scheduler")}
+    with Tally() as tally:
+        accuracy = run_certify(model, data, Options(**settings), tally, **where)
+    with suppress(BrokenPipeError):
+        click.echo(accuracy_json(accuracy) if as_json else "\n".join(accuracy_lines(accuracy)), nl=not as_json)
+    return STATUS[accuracy.verdict]
+
+
+certify.params = [parameter for parameter in certify.params if parameter.name not in ("trace", "verbose")]
+reword(certify, _HELP)

@@ -1,0 +1,40 @@
+"""The bracket on a sample's radius, as text and as JSON."""
+
+import json
+import math
+
+from nnverify import __version__
+from nnverify.ir.options import Options
+from nnverify.ir.radius import Radius
+from nnverify.ir.result import Result, Verdict
+
+JSON_FORMAT = 1
+
+
+def bracket_text(radius: Radius) -> str:
+    return f"the radius is between {radius.proved:.6g} and {radius.attained:.6g}"
+
+
+def radius_text(radius: Radius) -> str:
+    """The distances are printed in full, since rounding one could make it false."""
+    proved = "the whole valid range" if radius.proved == math.inf else repr(radius.proved)
+    attained = repr(radius.attained) if radius.witness else "none found"
+    return f"class           {radius.label}\nproved radius   {proved}\ncounterexample  {attained}\n"
+
+
+def radius_json(radius: Radius, result: Result, options: Options) -> str:
+    witness = radius.witness
+    document = {
+        "format": JSON_FORMAT,
+        "nnverify": __version__,
+        "complete": result.verdict == Verdict.UNSAT,
+        "arithmetic": options.arithmetic,
+        "trusts": radius.trusts or None,
+        "reason": result.reason or None,
+        "label": radius.label,
+        "proved": radius.proved if math.isfinite(radius.proved) else None,
+        "attained": radius.attained if witness else None,
+        "inputs": witness.inputs if witness else None,
+        "outputs": witness.outputs if witness else None,
+    }
+    return json.dumps(document, indent=2) + "\n"
