@@ -21,6 +21,7 @@ from nnverify.ir.declared import Declared
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Scene, Verdict, Witness
 from nnverify.report.batch_summary import BatchSummary
+from nnverify.report.html.counterexample import arranged
 from nnverify.report.html.file import SIGNATURE
 from nnverify.report.html.pages import batch_page, run_page
 from nnverify.report.html.picture import pictures_of
@@ -121,6 +122,14 @@ def test_vnnlib_2_keeps_its_names_and_gets_one_picture(tmp_path, visit):
     ((text, sides, _, is_met),) = cells(page, ".constraints")
     assert (text, is_met) == (f"{first}*{second} >= 0.1", "yes")
     assert float(sides.split()[0]) == pytest.approx(float(p) * float(q), rel=1e-4)
+
+
+def test_of_many_outputs_the_one_that_violates_most_is_shown():
+    box, losses = [(0, 0)] * 49 + [(-1, -1)], " ".join(f"(<= Y_0 Y_{j})" for j in range(1, 50))
+    result = verify(model_of([node("Neg", "x")], [1, 50]), property_text(50, 50, box, f"(or {losses})"))
+    shown = arranged(result.witness, result.scene)
+    assert shown.constraints[0].text == "Y_0 <= Y_49"
+    assert {0, 49} <= {output.number for output in shown.outputs}
 
 
 def test_the_bounds_are_those_of_the_case_that_is_violated():

@@ -52,7 +52,7 @@ def arranged(witness: Witness, scene: Scene) -> Counterexample:
             for it in _distinct_inputs(scene)[:_MOST_PICTURES]
             if (found := pictures_of(it.shape, values[it.part], lower[it.part], upper[it.part]))
         ]
-        inputs, outputs = _inputs(values, lower, upper), _outputs(scene, np.array(witness.outputs))
+        inputs, outputs = _inputs(values, lower, upper), _outputs(constraints, np.array(witness.outputs))
     shown = constraints[:_MOST_CONSTRAINTS]
     return Counterexample(witness, scene, pictures, inputs, outputs, shown, shown != constraints)
 
@@ -70,15 +70,16 @@ def _inputs(values: Vector, lower: Vector, upper: Vector) -> list[Input]:
     places[np.isinf(lower) | np.isinf(upper)] = np.nan
     return [
         Input(i, lower[i], values[i], upper[i], places[i] if places[i] >= 0 else None)
-        for i in _greatest(np.nan_to_num(offset), _MOST_INPUTS)
+        for i in sorted(np.argsort(-np.nan_to_num(offset), kind="stable")[:_MOST_INPUTS].tolist())
     ]
 
 
-def _outputs(scene: Scene, values: Vector) -> list[Output]:
+def _outputs(constraints: list[Comparison], values: Vector) -> list[Output]:
     """Of many, those in a constraint that is met, then the greatest."""
-    involved = {index for comparison in scene.comparisons if comparison.is_met for index in comparison.outputs}
-    shown = _greatest(np.where(np.isin(np.arange(len(values)), list(involved)), np.inf, values), _MOST_OUTPUTS)
-    limits = [it for it in scene.comparisons if it.threshold is not None and it.outputs[0] in shown]
+    involved = dict.fromkeys(index for it in constraints if it.is_met for index in it.outputs)
+    ranked = dict.fromkeys([*involved, *np.argsort(-values)[:_MOST_OUTPUTS].tolist()])
+    shown = sorted(list(ranked)[:_MOST_OUTPUTS])
+    limits = [it for it in constraints if it.threshold is not None and it.outputs[0] in shown]
     # A limit far beyond the values would flatten every bar.
     reach = 10 * np.abs(values[shown]).max() or np.inf
     marks = np.array([0, *values[shown], *(it.threshold for it in limits if abs(it.threshold or 0) <= reach)]) / 4
@@ -102,7 +103,3 @@ def _outputs(scene: Scene, values: Vector) -> list[Output]:
         )
         for j in shown
     ]
-
-
-def _greatest(scores: Vector, count: int) -> list[int]:
-    return sorted(np.argsort(-scores, kind="stable")[:count].tolist())
