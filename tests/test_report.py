@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from processes import wait_for
-from support import NNVERIFY, SPECS, cli, model_of, node, parse_witness, property_text, save, verify
+from support import NNVERIFY, SPECS, cli, mlp, model_of, node, parse_witness, property_text, save, verify
 
 from nnverify.ir.declared import Declared
 from nnverify.ir.options import Options
@@ -235,6 +235,27 @@ def test_10_000_instances_can_be_searched_and_sorted(tmp_path, visit):
     assert [row[0] for row in cells(page, ".listing")] == ["9997"]
 
 
+def test_certify_shows_its_accuracies_and_the_samples_that_break(tmp_path, visit):
+    """Class 1 is for a mean above 0.5, and the radius moves the mean by 0.1."""
+    model, _ = save(tmp_path, mlp([([[0.0] * 64, [1 / 64] * 64], [0.5, 0.0])]), "")
+    pattern = photo(8, 8, 1).ravel() / 5
+    samples = np.array([pattern - pattern.mean() + mean for mean in (0.8, 0.55, 0.2, 0.25)], np.float32)
+    np.savez(data := tmp_path / f"{MARKUP}.npz", x=samples, y=[1, 1, 1, 0])
+    options = "--epsilon", 0.1, "--at-least", 0.75, "--jobs", 1, "--report", tmp_path / "certify.html"
+    assert cli("certify", model, data, *options).returncode == 1
+    page = visit(tmp_path / "certify.html")
+    assert page.locator(".tiles b").all_inner_texts() == ["75.00%", "50.00%", "50.00%"]
+    assert "75% cannot be met" in page.inner_text("header")
+    assert str(data) in page.inner_text("dl")
+    assert [row[3] for row in cells(page, ".listing")] == ["certified", "broken", "misclassified", "certified"]
+    assert page.inner_text(".gallery h3") == "Sample 1, of class 1"
+    original, changed = (pixels(page.get_by_alt_text(it).get_attribute("src")) for it in ("Original", "Changed"))
+    assert np.corrcoef(original[:, :, 0].ravel(), pattern)[0, 1] > 0.999
+    assert changed.mean() < original.mean()
+    page.click(".gallery summary")
+    assert cells(page, ".constraints")[0][3] == "yes"
+
+
 def test_a_gate_shows_each_failure(tmp_path, visit):
     write_list(tmp_path)
     name = MARKUP.replace('"', '\\"')
@@ -277,6 +298,7 @@ def test_a_report_never_replaces_an_input_or_the_result(tmp_path):
         (["run", "textbook.onnx", "p.html"], "./p.html", "is an input"),
         (["run", "split.onnx", "p.html"], "link.html", "is an input"),
         (["batch", "list.csv"], "p.html", "is an input"),
+        (["certify", "textbook.onnx", "p.html", "--epsilon=1"], "p.html", "is an input"),
         (["gate"], "p.html", "is an input"),
         (["run", *TEXTBOOK, "--result", "r.html"], "r.html", "cannot be both"),
         (["run", "textbook.onnx", "p.html", "--mistyped"], "p.html", "No such option"),

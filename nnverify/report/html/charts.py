@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from nnverify.ir.result import Statistics, Verdict
+from nnverify.ir.result import Statistics
 from nnverify.native.arrays import Vector
 
 _BLUE, _GREEN, _RED, _GREY = "#2458a6", "#17703c", "#b3261e", "#59636e"
@@ -71,11 +71,11 @@ def share_chart(axes: Axes, history: Sequence[Statistics]) -> None:
 
 
 @_chart
-def cactus_chart(axes: Axes, answers: Sequence[tuple[Verdict, float]]) -> None:
+def cactus_chart(axes: Axes, answers: Sequence[tuple[str, float]], proved: str, refuted: str) -> None:
     """How many instances are decided within each time."""
-    lines = {"decided": (_BLUE, {Verdict.UNSAT, Verdict.SAT})}
-    if {Verdict.UNSAT, Verdict.SAT} <= {verdict for verdict, _ in answers}:
-        lines |= {"unsat": (_GREEN, {Verdict.UNSAT}), "sat": (_RED, {Verdict.SAT})}
+    lines = {"decided": (_BLUE, {proved, refuted})}
+    if {proved, refuted} <= {verdict for verdict, _ in answers}:
+        lines |= {proved: (_GREEN, {proved}), refuted: (_RED, {refuted})}
     for label, (colour, verdicts) in lines.items():
         times = sorted(max(seconds, 1e-4) for verdict, seconds in answers if verdict in verdicts)
         marker = "o" if len(times) <= _MOST_MARKERS else ""

@@ -37,24 +37,28 @@ class Counterexample(NamedTuple):
     outputs: list[Output]
     constraints: list[Comparison]
     more_constraints: bool
+    change: float | None  # the largest, from a known original
 
     def names(self, kind: str, index: int) -> list[str]:
         """The property's name for a variable, then the model's if that is known and differs."""
         return list(dict.fromkeys(variable_name(it.tensors, (kind, index)) for it in (self.witness, self.scene)))
 
 
-def arranged(witness: Witness, scene: Scene) -> Counterexample:
+def arranged(witness: Witness, scene: Scene, sample: tuple[float, ...] = ()) -> Counterexample:
+    """`sample` is the original of the first input, where that is known."""
     values, lower, upper = np.array(witness.inputs), np.frombuffer(scene.lower), np.frombuffer(scene.upper)
     constraints = sorted(scene.comparisons, key=lambda it: (not it.outputs, not it.is_met, -it.margin))
+    original = np.append(sample, values[len(sample) :]) if sample else None
     with np.errstate(all="ignore"):
+        change = None if original is None else float(np.abs(values - original).max())
         pictures = [
             (it.name, found)
             for it in _distinct_inputs(scene)[:_MOST_PICTURES]
-            if (found := pictures_of(it.shape, values[it.part], lower[it.part], upper[it.part]))
+            if (found := pictures_of(it.shape, values[it.part], lower[it.part], upper[it.part], original))
         ]
         inputs, outputs = _inputs(values, lower, upper), _outputs(constraints, np.array(witness.outputs))
     shown = constraints[:_MOST_CONSTRAINTS]
-    return Counterexample(witness, scene, pictures, inputs, outputs, shown, shown != constraints)
+    return Counterexample(witness, scene, pictures, inputs, outputs, shown, shown != constraints, change)
 
 
 def _distinct_inputs(scene: Scene) -> list[Declared]:

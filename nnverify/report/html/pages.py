@@ -12,15 +12,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from nnverify import __version__
+from nnverify.ir.accuracy import Accuracy, Fate
 from nnverify.ir.declared import Models
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
+from nnverify.report.accuracy import requirement_text
 from nnverify.report.batch_summary import BatchSummary
 from nnverify.report.gate.finding import Finding, by_check, headline, overall, tally_text
 from nnverify.report.html import charts
 from nnverify.report.html.counterexample import arranged
 from nnverify.report.html.file import SIGNATURE
-from nnverify.report.summary import counted, explanation
+from nnverify.report.summary import ARITHMETIC, counted, explanation
 from nnverify.report.tally import printable
 
 _MOST_FAILURES = 20  # shown in full
@@ -40,6 +42,11 @@ def batch_page(instances: str, summary: BatchSummary, options: Options, seconds:
         answers=[(outcome.verdict, outcome.seconds) for outcome in summary.outcomes],
         lines=summary.lines(options.arithmetic, seconds),
     )
+
+
+def certify_page(accuracy: Accuracy) -> str:
+    answers = [(sample.fate, sample.seconds) for sample in accuracy.samples if sample.fate != Fate.MISCLASSIFIED]
+    return _page("certify", accuracy=accuracy, answers=answers)
 
 
 def gate_page(findings: list[Finding]) -> str:
@@ -70,6 +77,8 @@ def _page(name: str, **values: Any) -> str:
     environment.filters |= {"number": _number, "counted": counted}
     environment.globals |= {
         "arranged": arranged,
+        "arithmetic": ARITHMETIC,
+        "requirement_text": requirement_text,
         "charts": charts,
         "verdicts": list(Verdict),
         "version": __version__,

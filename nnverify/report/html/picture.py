@@ -22,15 +22,17 @@ class Pictures(NamedTuple):
     change: float  # the largest
 
 
-def pictures_of(shape: tuple[int, ...], values: Vector, lower: Vector, upper: Vector) -> Pictures | None:
-    """None if the tensor is no image."""
+def pictures_of(
+    shape: tuple[int, ...], values: Vector, lower: Vector, upper: Vector, sample: Vector | None = None
+) -> Pictures | None:
+    """None if the tensor is no image. `sample` is the original, where that is known."""
     layouts = _layouts(shape)
     if not layouts or not np.isfinite(upper - lower).all():
         return None
     # In the right layout, neighbouring pixels are most alike.
     layout = min(layouts, key=lambda layout: _roughness((lower + upper)[layout]))
     changed, lower, upper = values[layout], lower[layout], upper[layout]
-    original = _original(lower, upper)
+    original = _original(lower, upper) if sample is None else sample[layout]
     change = float(np.abs(changed - original).max())
     black, white = _levels(lower, upper)
     before, after = ((image - black) / np.where(white > black, white - black, 1) for image in (original, changed))
