@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from batches import HOLDS, VIOLATED, write_list, write_split_model
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from processes import wait_for
@@ -19,7 +20,7 @@ from support import NNVERIFY, SPECS, cli, mlp, model_of, node, parse_witness, pr
 
 from nnverify.ir.declared import Declared
 from nnverify.ir.options import Options
-from nnverify.ir.result import Result, Scene, Verdict, Witness
+from nnverify.ir.result import Comparison, Result, Scene, Verdict, Witness
 from nnverify.report.batch_summary import BatchSummary
 from nnverify.report.html.counterexample import arranged
 from nnverify.report.html.file import SIGNATURE
@@ -29,6 +30,7 @@ from nnverify.report.results_csv import Outcome
 
 MARKUP = """<img src=x onerror="document.title=1"><script>&amp;'{{7*7}}"""
 TEXTBOOK = SPECS / "textbook.onnx", SPECS / "textbook_violated.vnnlib"
+FINITE = st.floats(allow_nan=False, allow_infinity=False)
 STALE = SIGNATURE + "an earlier pass"
 
 
@@ -194,6 +196,21 @@ def test_a_run_that_times_out_shows_its_search(tmp_path, endless, visit):
     assert (done.returncode, page.inner_text("h1")) == (3, "timeout: out of time")
     assert page.locator("header p").all_inner_texts() == done.stderr.splitlines()[-2:]
     assert page.get_by_alt_text("The bound over time").is_visible()
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=25)
+@given(st.lists(st.floats(allow_nan=False), min_size=3, max_size=3), st.sampled_from([1, 64]), FINITE, FINITE)
+def test_a_counterexample_of_any_scale_is_drawn_within_its_tracks(ends, size, output, limit):
+    lower, value, upper = sorted(ends)
+    assume(np.isfinite(value))
+    tensors = Declared("x", "float64", (size,), "X", 0), Declared("y", "float64", (), "Y", 0)
+    met = Comparison("Y_0 <= c", (output, limit), "≤", limit - output, True, (0,), limit)
+    scene = Scene(tensors, np.full(size, lower).tobytes(), np.full(size, upper).tobytes(), (met,))
+    result = Result(Verdict.SAT, witness=Witness((value,) * size, (output,), ()), scene=scene)
+    places = re.findall(r"(?:left|right): (\S+)%", run_page("m", "p", result, Options(), 1))
+    assert places
+    assert all(0 <= float(place) <= 100 for place in places)
 
 
 def test_an_error_replaces_the_report_with_its_cause(tmp_path, visit):
