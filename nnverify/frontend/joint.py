@@ -9,7 +9,7 @@ from nnverify.ir.compose import form_terms, graft, picking
 from nnverify.ir.formula import Atom, Factors
 from nnverify.ir.functions import Function
 from nnverify.ir.matrix import selection
-from nnverify.ir.network import Affine, Elementwise, Input, Network, Node, Opaque, Port, Product, Term
+from nnverify.ir.network import Affine, Elementwise, Input, Network, Node, Opaque, Port, Product, Relu, Term, Twins
 from nnverify.ir.problem import Ending, Model
 from nnverify.ir.rounding import TINY, UNIT
 
@@ -36,12 +36,24 @@ def joined(parts: Sequence[Model], products: Sequence[Factors]) -> Model:
         obstacles=sum((part.obstacles for part in parts), ()),
         evaluated=sum((part.evaluated for part in parts), ()),
         parts=tuple(parts),
+        twins=_twins(parts),
     )
 
 
-def copy_name(name: str, number: int) -> str:
-    """Of a nonlinear node of that network in the joint one."""
-    return f"{number}:{name}"
+def _twins(parts: Sequence[Model]) -> Twins:
+    """Of each part that has the shape of an earlier one."""
+    layers = [[node for node in part.network.nodes if isinstance(node, Relu)] for part in parts]
+    shapes = [[node.size for node in own] for own in layers]
+    return tuple(
+        (_copy_name(node.name, k), _copy_name(like.name, first))
+        for k, shape in enumerate(shapes)
+        if (first := shapes.index(shape)) < k
+        for node, like in zip(layers[k], layers[first], strict=True)
+    )
+
+
+def _copy_name(name: str, part: int) -> str:
+    return f"{part}:{name}"
 
 
 def _side_by_side(networks: Sequence[Network]) -> Network:
@@ -50,7 +62,7 @@ def _side_by_side(networks: Sequence[Network]) -> Network:
     terms = []
     for k, network in enumerate(networks):
         own = [
-            node if isinstance(node, Input | Affine | Opaque) else node._replace(name=copy_name(node.name, k))
+            node if isinstance(node, Input | Affine | Opaque) else node._replace(name=_copy_name(node.name, k))
             for node in network.nodes
         ]
         start = graft(nodes, picking(np.arange(inputs[k], inputs[k + 1]), nodes[0].size), 0)

@@ -120,6 +120,12 @@ def substituted(formula: Formula, meaning: Callable[[Variable], Linear]) -> Form
     return _joined(type(formula), [substituted(part, meaning) for part in formula.parts])
 
 
+def with_atoms(formula: Formula, rewrite: Callable[[Atom], Formula]) -> Formula:
+    if isinstance(formula, Atom):
+        return rewrite(formula)
+    return _joined(type(formula), [with_atoms(part, rewrite) for part in formula.parts])
+
+
 def on_inputs(formula: Formula) -> Formula:
     """What it requires of the inputs alone: each atom that reads an output is taken as true."""
     if isinstance(formula, Atom):

@@ -127,6 +127,10 @@ Nonlinear = Relu | Elementwise | Product | Opaque
 Node = Input | Affine | Nonlinear
 
 
+Twins = tuple[tuple[str, str], ...]
+"""Names of `Relu` nodes: one of a second network, and its like in the first."""
+
+
 class Port(NamedTuple):
     """An input or output tensor of the model."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnverify.ir.declared import Declared, variable_name
 from nnverify.ir.formula import Atom, Factors, Formula, Variable
-from nnverify.ir.network import Network, Port
+from nnverify.ir.network import Network, Port, Twins
 from nnverify.ir.rounding import Precision
 from nnverify.native.arrays import Flags, Indices, Vector
 
@@ -142,6 +142,7 @@ class Model(NamedTuple):
     obstacles: tuple[Obstacle, ...]  # what the network's `Opaque` node hides
     evaluated: tuple[Obstacle, ...]  # those whose inputs are constant, and whose results come from onnxruntime
     parts: tuple["Model", ...] = ()  # if it joins several models, or one and the products of a property
+    twins: Twins = ()
 
 
 class Problem(NamedTuple):

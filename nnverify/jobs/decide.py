@@ -25,6 +25,7 @@ from nnverify.jobs.replay import Replay
 from nnverify.jobs.runtime import Runtime
 from nnverify.jobs.scene import scene_of
 from nnverify.jobs.vacuity import vacuity
+from nnverify.passes.difference import use_differences
 from nnverify.passes.endings import use_endings, without_unread_opaque
 from nnverify.passes.prepare import prepare
 from nnverify.passes.ties import tie_inputs
@@ -128,7 +129,8 @@ def specialise(problem: Problem, runtime: Runtime) -> Problem:
 
 def query_for(problem: Problem, options: Options) -> Query:
     precision = precision_of(options, problem.model)
-    return bound_inputs(prepare(without_unread_opaque(use_endings(problem, precision)), precision))
+    problem = use_differences(without_unread_opaque(use_endings(problem, precision)), precision)
+    return bound_inputs(prepare(problem, precision))
 
 
 def precision_of(options: Options, model: Model) -> Precision:

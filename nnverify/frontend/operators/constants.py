@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,8 @@ def converted(graph: Graph, value: Value, dtype: np.dtype[Any]) -> Value:
     if not isinstance(value, Tensor) and value.dtype.kind in "biuf" and (dtype.kind in "biu" or dtype in FLOAT_TYPES):
         return value.astype(dtype)
     if isinstance(value, Tensor) and value.dtype in FLOAT_TYPES and dtype.kind == "b":
-        signs = [at_least(graph, *pair) for pair in permutations([value, np.zeros((), value.dtype)])]
+        zero = np.zeros((), value.dtype)
+        signs = at_least(graph, value, zero), at_least(graph, zero, value)
         return replace(total(graph, [2.0, *signs], [1.0, -1.0, -1.0], exact=True), dtype=dtype)
     if not isinstance(value, Tensor) or dtype not in FLOAT_TYPES:
         raise UnsupportedError(f"it casts {value.dtype} to {dtype}")
