@@ -38,7 +38,9 @@ def _add_command(name: str, kind: Any) -> None:
         if output is None:
             with suppress(BrokenPipeError):
                 click.echo(content, nl=False)
-        elif os.path.exists(output) and any(os.path.samefile(output, path) for path in (model, *claim.files())):
+        elif os.path.exists(output) and any(
+            os.path.samefile(output, path) for path in (model, *claim.paths().values())
+        ):
             raise InputError(output, "is an input of this command, so it cannot be its output")
         else:
             write_output(output, content)

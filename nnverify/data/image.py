@@ -1,7 +1,7 @@
 """An image file as a model's input."""
 
 import io
-import warnings
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -18,33 +18,40 @@ def is_image(path: str) -> bool:
 
 def read_image(path: str, content: bytes, shape: tuple[int, ...], black: float, white: float) -> Floats:
     """In the model's layout; `shape` has no axis of length 1. Each value is the double nearest to its level."""
-    pixels, top = _decode(path, content)
+    pixels, top = _decode(path, content, shape)
     height, width, _ = pixels.shape
     is_grey = bool((pixels == pixels[..., :1]).all())
     layouts = [pixels.transpose(2, 0, 1), pixels, *([pixels[..., 0], pixels[..., 0].ravel()] if is_grey else [])]
     fitting = [layout for layout in layouts if layout.squeeze().shape == shape]
     if not fitting:
-        found = f"a {'grey' if is_grey else 'colour'} image, {width} wide and {height} high"
-        advice = "; save it as .npy, in the model's order of channels" * (shape == (pixels.size,))
-        raise InputError(path, f"it is {found}, but the model's input has shape {list(shape)}{advice}")
+        raise _misfit(path, f"a {'grey' if is_grey else 'colour'} image", width, height, shape)
     levels, places = np.unique(fitting[0], return_inverse=True)
     values = [float(Fraction(black) + (Fraction(white) - Fraction(black)) * level / top) for level in levels.tolist()]
     return np.array(values)[places].reshape(shape)
 
 
-def _decode(path: str, content: bytes) -> tuple[np.ndarray, int]:
+def _misfit(path: str, kind: str, width: int, height: int, shape: tuple[int, ...]) -> InputError:
+    cause = f"it is {kind}, {width} wide and {height} high, but the model's input has shape {list(shape)}"
+    return InputError(
+        path, cause + "; save it as .npy, in the model's order of channels" * (shape == (3 * width * height,))
+    )
+
+
+def _decode(path: str, content: bytes, shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
     """Red, green and blue for each pixel, upright as a viewer shows them, and the level of white."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
-        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
-            image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+        stored = Image.open(io.BytesIO(content))
+        if stored.width * stored.height > math.prod(shape):  # known before any pixel is decoded
+            raise _misfit(path, "an image", stored.width, stored.height, shape)
+        image = ImageOps.exif_transpose(stored)
         if image.mode.startswith("I;16"):
             return np.repeat(np.asarray(image)[..., None], 3, axis=2), 65535
         pixels = np.asarray(image.convert("RGBA"))
     except UnidentifiedImageError:
         raise InputError(path, "is not an image") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(path, f"the image cannot be read ({error})") from None
     if image.mode in ("I", "F"):
         raise InputError(path, "its 32-bit pixels have no fixed white; save them as .npy")

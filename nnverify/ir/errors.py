@@ -4,7 +4,7 @@
 class InputError(Exception):
     """A file cannot be used. The message names the file, the place in it and the cause."""
 
-    def __init__(self, path: str, cause: str, place: str = "") -> None:
+    def __init__(self, path: str, cause: str = "", place: str = "") -> None:
         super().__init__(": ".join(part for part in (path, place, cause) if part))
         self.cause = cause
 

@@ -1,7 +1,9 @@
 """Every option of a verification, declared once. The command line is built from this table."""
 
+import math
 import os
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any
 
 _ON_NEURONS = ("lp", "milp", "planet", "reluplex")
@@ -72,3 +74,34 @@ class Options:
     def threads(self) -> int:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         return 1 if self.trace else self.workers or cores or 1
+
+
+def option_mistakes(settings: Mapping[str, Any], other_keys: Iterable[str] = ()) -> Iterator[str]:
+    """In options that do not come from the command line."""
+    options = {option.name: option for option in fields(Options) if option.name != "trace"}
+    for key, value in settings.items():
+        if key not in options:
+            yield unknown_key(key, [*other_keys, *options])
+        elif wanted := _unmet_demand(options[key], value):
+            yield f"{key} is {value!r}, but must be {wanted}"
+
+
+def unknown_key(key: str, known: list[str]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(key.lower(), known, 1)
+    hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
+    return f"unknown key {key!r} ({hint})"
+
+
+def _unmet_demand(option: Field[Any], value: Any) -> str:
+    details = option.metadata
+    if value is None is option.default:
+        return ""
+    if isinstance(option.default, bool):
+        return "" if isinstance(value, bool) else "true or false"
+    if "choices" in details:
+        return "" if value in details["choices"] else f"one of {', '.join(details['choices'])}"
+    is_number = isinstance(value, int | details["kind"]) and not isinstance(value, bool)
+    is_valid = is_number and details["least"] <= value < math.inf
+    return "" if is_valid else f"a {'whole ' * (details['kind'] is int)}number of at least {details['least']}"

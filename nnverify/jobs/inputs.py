@@ -36,3 +36,4 @@ def gate_inputs(config: str | None) -> Iterator[str]:
         yield (config := config or find_config())
         for check in read_checks(config) if os.path.isfile(config) else []:
             yield from run_inputs(check.models, check.properties)
+            yield from (path for _, stated in check.stated for path in stated.paths().values())

@@ -48,6 +48,10 @@ class Worker:
             self.interrupt()
         self.stop()
 
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
     def interrupt(self) -> None:
         """Kill it and all that it has started. Any thread may call this, also during a `call`."""
         with suppress(ProcessLookupError):
@@ -76,6 +80,7 @@ class Worker:
         history: list[Statistics] = []
         out_of_time = f"the time limit of {limit:g} s ran out"
         try:
+            self._channel.settimeout(None)  # an earlier call may have left a short one
             self._channel.sendall(pickle.dumps((job, *arguments, deadline - _WRAP_UP_SECONDS / 2)))
             while (left := deadline - time.monotonic()) > 0:
                 self._channel.settimeout(left if left < _LONGEST_WAIT else None)

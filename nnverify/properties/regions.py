@@ -1,8 +1,10 @@
 """Properties that hold over a region of the inputs: range, monotone and equivalent."""
 
+import os
 from fractions import Fraction
 
 import numpy as np
+from onnx import ModelProto
 
 from nnverify.data.samples import Source, fits, input_shape, read_values
 from nnverify.frontend.cases import split_cases
@@ -13,7 +15,7 @@ from nnverify.ir.formula import Formula, all_of, any_of, on_inputs, substituted
 from nnverify.ir.problem import Box, Model, hull
 from nnverify.native.arrays import Vector
 from nnverify.properties.classes import Classes
-from nnverify.properties.settings import FILE, FLAG, NUMBERS, SIZE, WHOLE, Settings, described, setting
+from nnverify.properties.settings import FILE, FLAG, MODEL, NUMBERS, SIZE, WHOLE, Settings, described, setting
 from nnverify.properties.statement import Claim, Section, Statement, Subject, below, closed_box, short, sizes
 
 
@@ -21,7 +23,9 @@ from nnverify.properties.statement import Claim, Section, Statement, Subject, be
 class Region(Settings):
     lower: Source | None = setting(NUMBERS, "The inputs' lower limits: one for all, or one each.", default=None)
     upper: Source | None = setting(NUMBERS, "The inputs' upper limits.", default=None)
-    region: str | None = setting(FILE, "Or a VNN-LIB file, whose input region is taken.", default=None)
+    region: str | os.PathLike[str] | None = setting(
+        FILE, "Or a VNN-LIB file, whose input region is taken.", default=None
+    )
 
     def inputs(self, model: Model) -> tuple[Box, list[Formula]]:
         """A box, and what else the region requires."""
@@ -30,10 +34,10 @@ class Region(Settings):
         box = closed_box(*_limits({"lower": self.lower, "upper": self.upper}, input_shape(model), "input"))
         if self.region is None:
             return box, []
-        prop = read_property(self.region, model)
+        prop = read_property(str(self.region), model)
         prop = prop._replace(box=prop.box & box, formula=on_inputs(prop.formula))
         if not (cases := split_cases(prop)):
-            raise InputError(self.region, "the input region is empty")
+            raise InputError(prop.path, "the input region is empty")
         rest = cases[0].formula if len(cases) == 1 else prop.formula
         return (cases[0].box if len(cases) == 1 else hull(cases)), [] if rest == all_of([]) else [rest]
 
@@ -133,7 +137,7 @@ class Monotone(Region, Claim):
 class Equivalent(Region, Claim):
     """Another model agrees with this one: within a tolerance, or on the class."""
 
-    other: str = setting(FILE, "The second model.", kw_only=False)
+    other: str | os.PathLike[str] | ModelProto = setting(MODEL, "The second model.", kw_only=False)
     tolerance: float | None = setting(SIZE, "No output differs by more.", default=None)
     margin: float | None = setting(
         SIZE, "Or: the class is the same wherever the first model's leads by this.", default=None
@@ -146,7 +150,7 @@ class Equivalent(Region, Claim):
             raise InputError("", "give either a tolerance, for the outputs, or a margin, for the class")
 
     def state(self, subject: Subject) -> Statement:
-        first, second = subject.model, read_model(self.other)
+        first, second = subject.model, read_model(str(self.other))
         (size, count), (box, rest) = sizes(first), self.inputs(first)
         if not fits(input_shape(second), input_shape(first)) or sizes(second)[1] != count:
             raise InputError(second.path, f"it maps {_signature(second)}, but {first.path} maps {_signature(first)}")

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeVar, dataclass_transform
@@ -45,15 +45,10 @@ class Settings:
             except (ValueError, TypeError, ZeroDivisionError, OverflowError):
                 raise InputError("", f"{each.name} is {value!r:.60}, but must be {kind.demand}") from None
 
-    def files(self) -> Iterator[str]:
-        for each in fields(self):
-            if each.metadata["kind"].may_be_file and isinstance(value := getattr(self, each.name), str):
-                yield value
-
-    def given(self) -> dict[str, Any]:
-        """The settings that are not at their defaults."""
-        values = ((each, getattr(self, each.name)) for each in fields(self))
-        return {each.name: v for each, v in values if isinstance(v, np.ndarray) or v != each.default}
+    def paths(self) -> dict[str, str]:
+        """The settings that name files."""
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.metadata["kind"].may_be_file}
+        return {name: value for name, value in values.items() if isinstance(value, str)}
 
 
 def _number(value: Any) -> float:
@@ -122,4 +117,5 @@ PAIR = Kind("LOW,HIGH", "two numbers, the lower first, such as 0,1", _pair)
 FLAG = Kind("", "true or false", lambda value: _checked(bool(value), isinstance(value, bool | np.bool_)))
 TEXT = Kind("NAME", "text", lambda value: _checked(value, isinstance(value, str)))
 FILE = Kind("FILE", "the path of a file", _path, may_be_file=True)
+MODEL = FILE._replace(convert=lambda value: value if hasattr(value, "SerializeToString") else _path(value))
 SOURCE = Kind("FILE", "the path of a file, or an array", _source, may_be_file=True)

@@ -1,7 +1,7 @@
 """A property as it is described, and as it is stated of a model: what a counterexample would satisfy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple, Protocol
 
@@ -57,10 +57,6 @@ class Claim(ABC):
 
     @abstractmethod
     def state(self, subject: Subject) -> Statement: ...
-
-    def files(self) -> Iterator[str]:
-        """Those that it reads."""
-        return iter(())
 
 
 def closed_box(lower: Vector, upper: Vector) -> Box:

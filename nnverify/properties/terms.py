@@ -140,20 +140,32 @@ class Magnitude:
 
 
 @dataclass(frozen=True, eq=False)
-class Implies(Claim):
-    """Wherever all that is `given` holds, so does all of `then`."""
+class Where(Claim):
+    """A region alone: all that is `given` holds."""
 
     given: Condition | Sequence[Condition]
-    then: Condition | Sequence[Condition]
+
+    def formulas(self, model: Model) -> list[Formula]:
+        return [_formula(self.given, model)]
 
     def state(self, subject: Subject) -> Statement:
         model = subject.model
         try:
-            formulas = [_formula(self.given, model), negation(_formula(self.then, model))]
+            formulas = self.formulas(model)
         except (ValueError, IndexError, TypeError, ArithmeticError) as error:
             shapes = " and ".join(f"{kind} has shape {_variables(kind, model).shape}" for kind in "XY")
             raise InputError("the property", f"{str(error).strip()}; for {model.path}, {shapes}") from None
         return Statement([], (model,), Box.everything(sizes(model)[0]), [Section("", formulas)])
+
+
+@dataclass(frozen=True, eq=False)
+class Implies(Where):
+    """Wherever all that is `given` holds, so does all of `then`."""
+
+    then: Condition | Sequence[Condition]
+
+    def formulas(self, model: Model) -> list[Formula]:
+        return [*super().formulas(model), negation(_formula(self.then, model))]
 
 
 def _formula(conditions: Condition | Sequence[Condition], model: Model) -> Formula:

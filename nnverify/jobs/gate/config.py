@@ -1,24 +1,24 @@
 """The gate file: `nnverify.toml`, or `[tool.nnverify]` in `pyproject.toml`."""
 
-import difflib
 import glob
-import math
 import os
 import tomllib
-from collections.abc import Iterable, Iterator
-from dataclasses import Field, fields
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnverify.frontend.files import read_text
 from nnverify.ir.errors import InputError
-from nnverify.ir.options import Options
+from nnverify.ir.options import Options, option_mistakes
+
+if TYPE_CHECKING:
+    from nnverify.jobs.gate.described import Stated
 
 CONFIG_FORMAT = 1
 OWN_FILE, SHARED_FILE = "nnverify.toml", "pyproject.toml"
 
 _DEFAULTS: dict[str, Any] = {"timeout": 60.0, "arithmetic": "float32"}
-_OPTIONS = {field.name: field for field in fields(Options) if field.name != "trace"}
 _FILES = ("models", "properties")
+_STATED = ("robustness", "range", "monotone", "equivalent", "certify")
 _STARTER = f"""\
 # `nnverify gate` passes only when every model of every check is proved against each of the check's properties.
 format = {CONFIG_FORMAT}
@@ -31,6 +31,11 @@ arithmetic = "float32"  # or "real"
 [checks.safety]
 models = ["models/*.onnx"]
 properties = ["properties/*.vnnlib"]
+
+# A check can also state a property itself: robustness, range, monotone, equivalent or certify.
+# [checks.accuracy]
+# models = ["models/*.onnx"]
+# certify = {{ data = "test.npz", epsilon = 0.01, valid_range = [0, 1], at_least = 0.9 }}
 """
 
 _Table = dict[str, Any]
@@ -42,6 +47,7 @@ class Check(NamedTuple):
     properties: list[str]
     options: Options
     mistakes: list[str]  # with any, the check fails and is not run
+    stated: Sequence[tuple[str, "Stated"]] = ()  # the properties that it states itself, each with its key
 
 
 def write_starter(path: str | None) -> str:
@@ -72,11 +78,13 @@ def read_checks(path: str) -> list[Check]:
     if (version := table.get("format", CONFIG_FORMAT)) != CONFIG_FORMAT:
         raise InputError(path, f"its format is {version!r}, and this version of nnverify reads {CONFIG_FORMAT}")
     settings = {key: value for key, value in table.items() if key not in ("format", "checks")}
-    shared = [str(InputError(path, cause)) for cause in _mistakes(settings, ["format", "checks"])]
+    shared = [str(InputError(path, cause)) for cause in option_mistakes(settings, ["format", "checks"])]
     checks = table.get("checks")
     if not checks or not isinstance(checks, dict):
         heading = "tool.nnverify." * (os.path.basename(path) == SHARED_FILE) + "checks.NAME"
-        raise InputError(path, "; ".join([*_mistakes(settings, ["checks"]), f"it has no check, headed [{heading}]"]))
+        raise InputError(
+            path, "; ".join([*option_mistakes(settings, ["checks"]), f"it has no check, headed [{heading}]"])
+        )
     return [_check(path, name, own, settings, shared) for name, own in checks.items()]
 
 
@@ -99,10 +107,14 @@ def _check(path: str, name: str, table: object, defaults: _Table, shared_mistake
     if not isinstance(table, dict):
         cause = f"it is a value, where a check is expected; put it under a heading such as [checks.{name}]"
         return Check(name, [], [], Options(), [str(InputError(path, cause, f"checks.{name}"))])
-    settings = {key: value for key, value in table.items() if key not in _FILES}
-    causes = list(_mistakes(settings, _FILES))
+    settings = {key: value for key, value in table.items() if key not in _FILES + _STATED}
+    causes = list(option_mistakes(settings, _FILES + _STATED))
+    stated, faults = _stated(os.path.dirname(path), {key: table[key] for key in table if key in _STATED})
+    causes += faults
     files: dict[str, list[str]] = {key: [] for key in _FILES}
     for key, found in files.items():
+        if key == "properties" and key not in table and (stated or faults):
+            continue
         patterns = [value] if isinstance(value := table.get(key), str) else value
         if not patterns or not isinstance(patterns, list) or not all(isinstance(p, str) and p for p in patterns):
             causes.append(f'{key} must list files or patterns, as in {key} = ["{key}/*"]')
@@ -111,10 +123,24 @@ def _check(path: str, name: str, table: object, defaults: _Table, shared_mistake
             matches = _matches(os.path.dirname(path), pattern)
             causes += [] if matches else [f"{key}: {pattern!r} matches no file"]
             found += matches or [os.path.join(os.path.dirname(path), pattern)]
-    valid = {key: value for key, value in (defaults | settings).items() if not any(_mistakes({key: value}, []))}
+    valid = {key: value for key, value in (defaults | settings).items() if not any(option_mistakes({key: value}, []))}
     mistakes = shared_mistakes + [str(InputError(path, cause, f"checks.{name}")) for cause in causes]
     models, properties = (list(dict.fromkeys(files[key])) for key in _FILES)
-    return Check(name, models, properties, Options(**_DEFAULTS | valid), mistakes)
+    return Check(name, models, properties, Options(**_DEFAULTS | valid), mistakes, stated)
+
+
+def _stated(folder: str, tables: _Table) -> tuple[list[tuple[str, "Stated"]], list[str]]:
+    """Each key has a table, or a list of them. Gives their mistakes too."""
+    stated, causes = [], []
+    for key, value in tables.items():
+        from nnverify.jobs.gate.described import read_stated  # a gate of files alone is spared NumPy
+
+        for table in value if value and isinstance(value, list) else [value]:
+            try:
+                stated.append((key, read_stated(key, table, folder)))
+            except InputError as error:
+                causes.append(f"{key}: {error}")
+    return stated, causes
 
 
 def _matches(folder: str, pattern: str) -> list[str]:
@@ -122,24 +148,3 @@ def _matches(folder: str, pattern: str) -> list[str]:
         return [literal]
     found = glob.glob(pattern, root_dir=folder or None, recursive=True) if "\0" not in pattern else []
     return sorted(path for name in found if not os.path.isdir(path := os.path.join(folder, name)))
-
-
-def _mistakes(settings: _Table, other_keys: Iterable[str]) -> Iterator[str]:
-    known = [*other_keys, *_OPTIONS]
-    for key, value in settings.items():
-        if key not in _OPTIONS:
-            close = difflib.get_close_matches(key.lower(), known, 1)
-            hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
-            yield f"unknown key {key!r} ({hint})"
-        elif wanted := _unmet_demand(_OPTIONS[key], value):
-            yield f"{key} is {value!r}, but must be {wanted}"
-
-
-def _unmet_demand(option: Field[Any], value: Any) -> str:
-    details = option.metadata
-    if isinstance(option.default, bool):
-        return "" if isinstance(value, bool) else "true or false"
-    if "choices" in details:
-        return "" if value in details["choices"] else f"one of {', '.join(details['choices'])}"
-    is_valid = type(value) in (int, details["kind"]) and details["least"] <= value < math.inf
-    return "" if is_valid else f"a {'whole ' * (details['kind'] is int)}number of at least {details['least']}"

@@ -1,21 +1,21 @@
 """Runs the checks, and judges their answers."""
 
 import os
-import shlex
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 from nnverify.ir.errors import InputError
-from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
+from nnverify.jobs.gate.commands import gate_command, run_command
 from nnverify.jobs.gate.config import Check, find_config, read_checks
+from nnverify.jobs.gate.pending import Pending
 from nnverify.jobs.pool.dispatch import dispatch
 from nnverify.jobs.pool.local import LocalVenue
 from nnverify.jobs.pool.snapshot import take_snapshot
 from nnverify.jobs.pool.task import Answer, Request, Task
 from nnverify.report.gate.files import clear_reports, write_reports
 from nnverify.report.gate.finding import Finding
+from nnverify.report.names import FileNames
 from nnverify.report.tally import Tally
 
 
@@ -29,10 +29,10 @@ def run_gate(config: str | None, only: Sequence[str], out: str, jobs: int | None
             hashes = take_snapshot(config, is_model=False).hashes()
             checks = _selected(read_checks(config), only, config)
         except InputError as error:
-            findings = [Finding("gate file", Result(Verdict.ERROR, str(error)), _gate_command(config))]
+            findings = [Finding("gate file", Result(Verdict.ERROR, str(error)), gate_command(config))]
         else:
             findings = [_mistake(check, config) for check in checks if check.mistakes]
-            findings += _verify([check for check in checks if not check.mistakes], out, jobs, tally)
+            findings += _verify([check for check in checks if not check.mistakes], config, out, jobs, tally)
         write_reports(out, findings, hashes)
     except OSError as error:
         raise InputError(error.filename or out, f"the reports cannot be written ({error.strerror})") from None
@@ -50,56 +50,58 @@ def _mistake(check: Check, config: str) -> Finding:
     """Only the gate can reproduce a mistake in its file, but `run` can show that a pattern names no file."""
     missing = (pair for pair in product(check.models, check.properties) if not all(map(os.path.exists, pair)))
     pair = next(missing, None)
-    command = _run_command(Request(*pair, check.options)) if pair else _gate_command(config, f"--check={check.name}")
+    command = run_command(Request(*pair, check.options)) if pair else gate_command(config, f"--check={check.name}")
     return Finding(check.name, Result(Verdict.ERROR, "; ".join(check.mistakes)), command)
 
 
-def _verify(checks: list[Check], out: str, jobs: int | None, tally: Tally) -> list[Finding]:
-    pairs = [(check, pair) for check in checks for pair in product(check.models, check.properties)]
-    requests = {number: Request(*pair, check.options, strict=True) for number, (check, pair) in enumerate(pairs)}
-    findings: dict[int, Finding] = {}
+def _verify(checks: list[Check], config: str, out: str, jobs: int | None, tally: Tally) -> list[Finding]:
+    entries = list(_entries(checks, config, out, jobs))
+    findings = {number: _judged(entry) for number, entry in enumerate(entries) if isinstance(entry, Finding)}
+    pending = {number: entry for number, entry in enumerate(entries) if isinstance(entry, Pending)}
 
     def deliver(number: int, task: Task | None, answer: Answer) -> None:
-        name, request, result = pairs[number][0].name, requests[number], _judged(answer.result)
-        files, hashes = (request.model, str(request.property)), task.hashes() if task else {}
-        finding = Finding(name, result, _run_command(request), files, request.options, hashes, answer.seconds)
-        findings[number] = _with_counterexample(finding, out) if result.witness else finding
-        tally.add(result.verdict)
+        name, request, sources = pending[number]
+        files, hashes = (request.model, str(request.property)), {**sources, **(task.hashes() if task else {})}
+        finding = _judged(
+            Finding(name, answer.result, run_command(request), files, request.options, hashes, answer.seconds)
+        )
+        findings[number] = _with_counterexample(finding, out, bool(sources)) if answer.result.witness else finding
+        tally.add(finding.result.verdict)
 
-    tally.begin(len(requests))
+    tally.begin(len(pending))
     threads = max((check.options.workers or 1 for check in checks), default=1)
-    dispatch(requests, LocalVenue(len(requests), jobs, threads), deliver)
-    return [findings[number] for number in requests]
+    dispatch(
+        {number: entry.request for number, entry in pending.items()}, LocalVenue(len(pending), jobs, threads), deliver
+    )
+    return [findings[number] for number in range(len(entries))]
 
 
-def _judged(result: Result) -> Result:
+def _entries(checks: list[Check], config: str, out: str, jobs: int | None) -> Iterator[Pending | Finding]:
+    names = FileNames()
+    for check in checks:
+        for pair in product(check.models, check.properties):
+            yield Pending(check.name, Request(*pair, check.options, strict=True))
+        for model, (key, stated) in product(check.models, check.stated):
+            from nnverify.jobs.gate.stated import Preparation  # a gate of files alone is spared NumPy
+
+            yield Preparation(config, out, jobs, names).of(check, model, key, stated)
+
+
+def _judged(finding: Finding) -> Finding:
     """Z3 computes exactly, so its word counts. That of a floating-point solver does not."""
+    result = finding.result
     if result.verdict == Verdict.UNSAT and result.trusts and result.engine != "smt":
         reason = f"the proof by {result.engine} rests on {result.trusts}, which a gate does not accept"
-        return result._replace(verdict=Verdict.UNKNOWN, reason=reason)
-    return result
+        return finding._replace(result=result._replace(verdict=Verdict.UNKNOWN, reason=reason), accuracy=None)
+    return finding
 
 
-def _with_counterexample(finding: Finding, out: str) -> Finding:
+def _with_counterexample(finding: Finding, out: str, is_stated: bool) -> Finding:
+    """The tensors of a stated property on one network go by the model's names, since the user chose no others."""
     from nnverify.frontend.onnx_model import read_model  # a gate that passes is spared these imports
     from nnverify.report.gate.counterexample import save_counterexample
 
-    return finding._replace(counterexample=save_counterexample(out, finding, read_model(finding.files[0])))
-
-
-def _run_command(request: Request) -> str:
-    words = ["nnverify", "run", *map(_not_an_option, (request.model, str(request.property)))]
-    for field in fields(Options):
-        flag, value = field.name.replace("_", "-"), getattr(request.options, field.name)
-        if value != field.default:
-            text = str(value).removesuffix(".0")
-            words += [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else [f"--{flag}", text]
-    return shlex.join(words)
-
-
-def _gate_command(config: str | None, *options: str) -> str:
-    return shlex.join(["nnverify", "gate", *([_not_an_option(config)] if config else []), *options])
-
-
-def _not_an_option(path: str) -> str:
-    return f"./{path}" if path.startswith("-") else path
+    model, named, witness = read_model(finding.files[0]), finding, finding.result.witness
+    if is_stated and witness and len(witness.tensors) == len(model.inputs + model.outputs):
+        named = finding._replace(result=finding.result._replace(witness=witness._replace(tensors=())))
+    return finding._replace(counterexample=save_counterexample(out, named, model))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from nnverify.ir.options import Options
 from nnverify.ir.result import Event, Result, Verdict
 from nnverify.jobs.pool.task import Answer, Task
 from nnverify.jobs.supervisor import Worker
@@ -24,18 +25,22 @@ class Runner:
         self._worker: Worker | None = None
         self._is_closed = False
         self._tasks = 0
+        self._at_work = threading.Lock()
 
     def answer(self, task: Task, observe: Callable[[Event], None] = lambda event: None) -> Answer:
         """A crash may be no fault of the task's, so it gets a second try, with its full time limit."""
         task = task._replace(options=replace(task.options, workers=task.options.workers or self._threads))
-        first = self._attempt(task, observe)
-        return self._attempt(task, observe) if _has_crashed(task, first.result) and not self._is_closed else first
+        with self._at_work:
+            first = self._attempt(task, observe)
+            return self._attempt(task, observe) if _has_crashed(task, first.result) and not self._is_closed else first
 
     def close(self) -> None:
         """From any thread."""
         self._is_closed = True
         if worker := self._worker:
             worker.interrupt()
+            if not self._at_work.locked():  # otherwise the thread at work stops it
+                worker.stop()
 
     def _attempt(self, task: Task, observe: Callable[[Event], None]) -> Answer:
         began, is_reusable = time.monotonic(), False
@@ -47,7 +52,7 @@ class Runner:
             started = time.monotonic()
             result = worker.call("instance", (task,), task.options.timeout, started, observe)
             self._tasks = 1 if is_new else self._tasks + 1
-            is_sound = not _has_crashed(task, result) and not _may_still_be_busy(task, result)
+            is_sound = not _has_crashed(task, result) and not may_still_be_busy(task.options, result)
             is_reusable = is_sound and self._tasks < _TASKS_PER_WORKER
             return Answer(result, time.monotonic() - started, started - began)
         finally:
@@ -71,7 +76,7 @@ def _has_crashed(task: Task, result: Result) -> bool:
     return result.verdict == Verdict.ERROR and not result.reason.startswith((*task.hashes(), "--"))
 
 
-def _may_still_be_busy(task: Task, result: Result) -> bool:
+def may_still_be_busy(options: Options, result: Result) -> bool:
     """A search that ends early leaves its other threads running. Only those of input-bab are sure to stop soon."""
-    has_stragglers = result.verdict == Verdict.SAT and task.options.threads > 1 and result.engine != "input-bab"
+    has_stragglers = result.verdict == Verdict.SAT and options.threads > 1 and result.engine != "input-bab"
     return result.verdict == Verdict.TIMEOUT or has_stragglers

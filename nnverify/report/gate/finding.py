@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from nnverify.ir.accuracy import Accuracy
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
+from nnverify.report.accuracy import accuracy_lines
 from nnverify.report.summary import explanation
 from nnverify.report.tally import counts_text, printable
 
@@ -19,6 +21,7 @@ class Finding(NamedTuple):
     hashes: Mapping[str, str] = {}
     seconds: float = 0.0
     counterexample: str | None = None  # its path
+    accuracy: Accuracy | None = None  # of a check on the certified accuracy
 
     @property
     def is_proved(self) -> bool:
@@ -29,7 +32,8 @@ class Finding(NamedTuple):
         return printable(", ".join(self.files) or "its definition")
 
     def reasons(self) -> list[str]:
-        lines = explanation(self.result, self.options or Options(), self.seconds)
+        options = self.options or Options()
+        lines = accuracy_lines(self.accuracy) if self.accuracy else explanation(self.result, options, self.seconds)
         return list(map(printable, [*lines, *([f"Saved as {self.counterexample}"] if self.counterexample else [])]))
 
     def details(self) -> list[str]:

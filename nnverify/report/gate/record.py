@@ -9,6 +9,7 @@ from typing import Any
 
 from nnverify import __version__
 from nnverify.ir.result import Verdict
+from nnverify.report.accuracy import accuracy_totals
 from nnverify.report.gate.finding import Finding, overall
 
 RECORD_FORMAT = 1
@@ -43,5 +44,6 @@ def _entry(finding: Finding) -> dict[str, Any]:
         "trusts": finding.result.trusts or None,
         "seconds": finding.seconds,
         "counterexample": finding.counterexample,
+        "accuracy": accuracy_totals(finding.accuracy) if finding.accuracy else None,
         "command": finding.command,
     }

@@ -10,6 +10,7 @@ def terminal_lines(findings: list[Finding]) -> Iterator[str]:
         failures = [finding for finding in group if not finding.is_proved]
         arithmetic = f", in {group[0].options.arithmetic} arithmetic" if group[0].options and not failures else ""
         yield f"{'FAIL' if failures else 'pass'}  {check}: {tally_text(group)}{arithmetic}"
+        yield from (f"      {each.subject}: {each.result.reason}" for each in group if each.accuracy and each.is_proved)
         for finding in failures:
             yield f"      {finding.result.verdict}: {finding.subject}"
             yield from (f"        {line}" for line in finding.details())
