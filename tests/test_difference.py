@@ -1,10 +1,7 @@
 """Bounds through the difference of two networks: they hold of onnxruntime's values, and prove what others cannot."""
 
-import time
-
 import numpy as np
 import onnx
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import mlp, random_layers, run_onnx, save, seeds, verify
@@ -12,11 +9,8 @@ from test_vnnlib2 import box, network, query, tied, verify_two
 
 from nnverify.bounds.difference import difference_bounds, input_gaps
 from nnverify.bounds.linear import linear_ranges
-from nnverify.engines.difference import Difference
-from nnverify.ir.options import Options
 from nnverify.ir.result import Verdict
 from nnverify.ir.rounding import FLOAT32
-from nnverify.jobs.decide import Crew, decide
 from nnverify.jobs.load import load_problem
 from nnverify.passes.prepare import prepare
 from nnverify.passes.ties import tie_inputs
@@ -44,9 +38,10 @@ def test_the_bounds_hold_of_executions(tmp_path_factory, seed, noise, gap):
     first, prop = save(folder, models[0], query(two(2), apart(0), *box(), *box("U"), *tied([1]), *gaps))
     onnx.save(models[1], second := str(folder / "second.onnx"))
     with np.errstate(all="ignore"):
-        pair = prepare(tie_inputs(load_problem({"f": first, "g": second}, prop)[0]), FLOAT32)
+        problem = tie_inputs(load_problem({"f": first, "g": second}, prop)[0])
+        pair = prepare(problem, FLOAT32)
         alone = linear_ranges(pair.network, pair.box(0))
-        bounds = difference_bounds(pair, alone, input_gaps(pair, pair.cases[0].formula))
+        bounds = difference_bounds(pair.network, problem.model.twins, alone, input_gaps(pair, pair.cases[0].formula))
     lower, upper = bounds.part(pair.conditions.forms[pair.conditions.strict][0])
     for x in np.round(random.uniform(-0.2, 1.2, (12, 2)).clip(0, 1) * 1024) / 1024:
         u = np.clip(x + np.array([np.trunc(random.choice(gap) * 1024) / 1024, 0]), 0, 1)
@@ -68,20 +63,3 @@ def test_positive_weights_are_monotone_with_no_search():
     asserts = *box(size=30), *box("U", 30), *tied(range(1, 30)), "(<= X[0,0] U[0,0])", "(> Y[0,0] (+ V[0,0] 0.01))"
     result = verify(mlp(layers), query(two(30, "(equal-to f)"), *asserts))
     assert result.verdict == Verdict.UNSAT and result.statistics.subproblems <= 1
-
-
-@pytest.mark.parametrize("factor, is_proved", [(2.0, True), (0.9, False)])
-def test_the_engine_proves_a_tolerance_near_the_greatest_difference(tmp_path, factor, is_proved):
-    models = with_half_precision(random_layers(np.random.default_rng(1), [1, 12, 12, 12, 1]))
-    most = max(abs(run_onnx(models[0], [x]) - run_onnx(models[1], [x]))[0] for x in np.linspace(-2, 2, 33))
-    text = query(two(1), *box(size=1, lower=-2.0, upper=2.0), *tied([0]), apart(factor * most))
-    first, prop = save(tmp_path, models[0], text)
-    onnx.save(models[1], second := str(tmp_path / "second.onnx"))
-
-    def hire(*arguments):
-        return Crew(Difference(*arguments), None, 1)
-
-    with np.errstate(all="ignore"):
-        deadline = time.monotonic() + (60 if is_proved else 0.5)
-        result = decide({"f": first, "g": second}, prop, Options(), deadline, lambda event: None, hire=hire)
-    assert (result.verdict == Verdict.UNSAT) == is_proved and (result.statistics.subproblems > 1 or not is_proved)

@@ -17,7 +17,7 @@ from nnverify.bounds.linear import Propagation, is_unstable
 from nnverify.ir.formula import And, Atom, Formula, double_above
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import Sparse, compact, selection
-from nnverify.ir.network import Affine, Input, Network, Node, Relu, Term, rewired, sources
+from nnverify.ir.network import Affine, Input, Network, Node, Relu, Term, Twins, rewired, sources
 from nnverify.ir.query import Query
 from nnverify.ir.rounding import above, below
 from nnverify.native.arrays import Vector
@@ -43,15 +43,15 @@ def input_gaps(query: Query, formula: Formula) -> list[Gap]:
     return gaps
 
 
-def difference_bounds(query: Query, alone: Sequence[Interval], gaps: Sequence[Gap]) -> Interval:
-    """Of the forms, at the points that keep the gaps in the box on which the nodes have the ranges `alone`."""
+def difference_bounds(network: Network, twins: Twins, alone: Sequence[Interval], gaps: Sequence[Gap]) -> Interval:
+    """Of a fused network's outputs, at the points that keep the gaps. `alone` has its nodes' ranges on the box."""
     if not all(np.isfinite(ends).all() for ends in alone):  # a value may be undefined
         return alone[-1]
-    paired, twins = _Paired(alone[0], gaps), dict(query.twins)
+    paired, likes = _Paired(alone[0], gaps), dict(twins)
     new, relus = {0: len(paired.nodes) - 1}, dict[str, int]()
-    for index, original in query.network.steps:
+    for index, original in network.steps:
         node = rewired(original, new)
-        if isinstance(node, Relu) and (twin := relus.get(twins.get(node.name, ""))):
+        if isinstance(node, Relu) and (twin := relus.get(likes.get(node.name, ""))):
             new[index] = paired.add_twin(node, twin, alone[index])
         else:
             new[index] = paired.add(node, alone[index])

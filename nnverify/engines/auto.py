@@ -55,8 +55,6 @@ def plan(query: Query) -> tuple[list[str], str]:
         return ["relu-bab", "input-bab"], f"{inputs}, but the root of a convolutional network often suffices"
     if free > _FEW_INPUTS and query.network.is_piecewise_linear:
         return ["relu-bab", "input-bab"], f"{inputs} are likely too many to split"
-    if query.twins and all(np.isfinite(query.box(case)).all() for case in range(len(query.cases))):
-        return ["input-bab", "difference"], f"only {inputs}, and two networks of one shape"
     return ["input-bab", "relu-bab"], f"only {inputs}"
 
 

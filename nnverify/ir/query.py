@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.ir.interval import Interval
-from nnverify.ir.network import Network, Twins
+from nnverify.ir.network import Network
 from nnverify.ir.problem import Case
 from nnverify.ir.rounding import Precision
 from nnverify.native.arrays import Flags, Floats, Indices, Vector
@@ -94,7 +94,6 @@ class Query(NamedTuple):
     network: Network  # from the free inputs to the forms; fused, with all rounding in its errors
     free: Indices  # the other inputs have one value in all cases
     is_renumbered: bool = False  # whether the nodes of `network` have lost some of the exported neurons
-    twins: Twins = ()
 
     def box(self, case: int) -> Interval:
         """Of the free inputs, with its ends included."""

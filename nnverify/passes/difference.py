@@ -20,7 +20,8 @@ def use_differences(problem: Problem, precision: Precision) -> Problem:
         return problem  # with its atoms gone, a network would escape that check
     gaps = set.intersection(*(set(input_gaps(query, case.formula)) for case in problem.cases))
     _, forms = compile_conditions([case.formula for case in problem.cases])
-    least = dict(zip(forms, difference_bounds(query, alone, sorted(gaps)).lower.tolist(), strict=True))
+    bounds = difference_bounds(query.network, problem.model.twins, alone, sorted(gaps))
+    least = dict(zip(forms, bounds.lower.tolist(), strict=True))
 
     def unless_refuted(atom: Atom) -> Formula:
         return any_of([]) if least[atom.form] > atom.limit else atom

@@ -27,9 +27,7 @@ def prepare(problem: Problem, precision: Precision) -> Query:
     is_fixed = lower == upper
     free = np.flatnonzero(~is_fixed)
     folded = after(_embedding(free, np.where(is_fixed, lower, 0.0), 0), exported) if is_fixed.any() else exported
-    return Query(
-        cases, conditions, precision, executed, exported, fuse(folded, precision), free, twins=problem.model.twins
-    )
+    return Query(cases, conditions, precision, executed, exported, fuse(folded, precision), free)
 
 
 def _embedding(positions: Indices, rest: Vector, roundings: int) -> Network:
