@@ -15,10 +15,10 @@ from nnverify.bounds.layout import Layout
 from nnverify.bounds.relaxation import relax_relu
 from nnverify.ir.block import Block
 from nnverify.ir.interval import Interval, node_range
-from nnverify.ir.matrix import absolute
+from nnverify.ir.matrix import absolute, row_lengths
 from nnverify.ir.network import Affine, Network, Relu, sources
 from nnverify.ir.rounding import REAL, TINY, above, below, own_gamma
-from nnverify.native.arrays import Vector
+from nnverify.native.arrays import Flags, Vector
 
 _MAX_ENTRIES = 2**26  # of one node's generators
 # An error grows from layer to layer as intervals do, and a generator does not. So an error above this share of
@@ -47,10 +47,10 @@ def zonotope_ranges(network: Network, box: Interval, known: Mapping[int, Interva
     for index, node in network.steps:
         interval = node_range(node, ranges, REAL)
         if isinstance(node, Affine):
-            zonotopes[index] = _affine(node, zonotopes, layout)
+            zonotopes[index] = _affine(node, zonotopes, _enclosing(interval), layout.needed[index], layout)
             interval &= zonotopes[index].range
         elif isinstance(node, Relu):
-            relaxed = _rectified(zonotopes[node.source], ranges[node.source], layout.needed[index], layout)
+            relaxed = _rectified(zonotopes[node.source], ranges[node.source], layout)
             zonotopes[index] = _with_generators(index, relaxed, layout)
         else:
             zonotopes[index] = _with_generators(index, _enclosing(interval), layout)
@@ -73,8 +73,9 @@ def _with_generators(index: int, zonotope: Zonotope, layout: Layout) -> Zonotope
     return Zonotope(centre, generators | new, above(radius + error * is_new), error * ~is_new)
 
 
-def _affine(node: Affine, zonotopes: Mapping[int, Zonotope], layout: Layout) -> Zonotope:
-    gamma = own_gamma(sum(term.weights.shape[1] + 2 for term in node.terms))
+def _affine(node: Affine, zonotopes: dict[int, Zonotope], plain: Zonotope, needed: Flags, layout: Layout) -> Zonotope:
+    """The rows that nothing needs have no generators, and take their `plain` enclosure."""
+    gamma = own_gamma(sum(int(row_lengths(term.weights).max(initial=0)) + 2 for term in node.terms))
     centre, error = node.bias, node.bias_error + gamma * np.abs(node.bias) + TINY
     for source, weights, doubt in node.terms:
         given = zonotopes[source]
@@ -90,7 +91,7 @@ def _affine(node: Affine, zonotopes: Mapping[int, Zonotope], layout: Layout) -> 
         total = None
         for source, weights, _ in node.terms:
             if origin in zonotopes[source].generators:
-                total = zonotopes[source].generators[origin].mapped(weights).plus(total)
+                total = zonotopes[source].generators[origin].mapped(weights, needed).within(needed).plus(total)
         assert total is not None
         entries[0] += total.values.size
         return total if entries[0] <= _MAX_ENTRIES else None, Block(total.support, np.abs(total.values).sum(axis=1))
@@ -98,15 +99,16 @@ def _affine(node: Affine, zonotopes: Mapping[int, Zonotope], layout: Layout) -> 
     radius = np.zeros(node.size)
     for origin, (block, sizes) in zip(origins, layout.each(carry, origins), strict=True):
         (error if block is None else radius)[sizes.support] += sizes.values
-        generators |= {} if block is None else {origin: block}
+        if block is not None and len(block.support):
+            generators[origin] = block
     growth = 1 + gamma + own_gamma(layout.width + len(origins))
-    return Zonotope(centre, generators, radius * growth, error * growth)
+    centre, error = np.where(needed, (centre, error * growth), (plain.centre, plain.error))
+    return Zonotope(centre, generators, radius * growth, error)
 
 
-def _rectified(z: Zonotope, bounds: Interval, needed: np.ndarray, layout: Layout) -> Zonotope:
-    """az ≤ max(z, 0) ≤ az + t. A neuron that nothing needs keeps no generators."""
+def _rectified(z: Zonotope, bounds: Interval, layout: Layout) -> Zonotope:
+    """az ≤ max(z, 0) ≤ az + t."""
     _, slope, intercept = relax_relu(*bounds, own_gamma(0))
-    slope, intercept = slope * needed, np.where(needed, intercept, np.maximum(bounds.upper, 0.0))
 
     def scale(block: Block) -> Block:
         support, values = block.within(slope != 0)

@@ -12,8 +12,6 @@ from nnverify.ir.convolution import Convolution
 from nnverify.ir.matrix import Matrix, Sparse
 from nnverify.native.arrays import Flags, Floats, Indices, Vector
 
-_NEARLY_ALL = 0.8  # of a convolution's positions; a map made for fewer would cost more than it saves
-
 
 class Block(NamedTuple):
     support: Indices  # ascending
@@ -51,25 +49,27 @@ class Block(NamedTuple):
     def dot(self, vector: Vector) -> Vector:
         return vector[self.support] @ self.values
 
-    def mapped(self, matrix: Matrix) -> "Block":
+    def mapped(self, matrix: Matrix, wanted: Flags | None = None) -> "Block":
+        """Rows that are not wanted may be left out."""
         if len(self.support) == matrix.shape[1]:
             return Block(np.arange(matrix.shape[0]), matrix @ self.values)
         if isinstance(matrix, Convolution):
-            return self._convolved(matrix)
+            return self._convolved(matrix, wanted)
         if isinstance(matrix, Sparse):
             owners, entries = matrix.T.entries_in(self.support)
+            if len(owners) == len(self.support) and np.all(np.diff(rows := matrix.T.columns[entries]) > 0):
+                return Block(rows, self.values[owners] * matrix.T.values[entries, None])  # as in a sum of branches
             support, rows = np.unique(matrix.T.columns[entries], return_inverse=True)
             part = Sparse((len(self.support), len(support)), owners, rows, matrix.T.values[entries])
             return Block(support, part.T @ self.values)
         return Block(np.arange(matrix.shape[0]), matrix[:, self.support] @ self.values)
 
-    def _convolved(self, whole: Convolution) -> "Block":
-        def in_every_channel(positions: Indices, size: int, stride: int) -> Indices:
-            return (np.arange(0, size, stride)[:, None] + positions).ravel()
-
-        positions = np.unique(self.support % whole.input_positions)
-        if len(positions) > _NEARLY_ALL * whole.input_positions:
-            return Block(np.arange(whole.shape[0]), whole @ self.spread(np.arange(whole.shape[1])))
-        part, reached = whole.reading(positions)
-        values = part @ self.spread(in_every_channel(positions, whole.shape[1], whole.input_positions))
-        return Block(in_every_channel(reached, whole.shape[0], whole.output_positions), values)
+    def _convolved(self, convolution: Convolution, wanted: Flags | None) -> "Block":
+        inputs, outputs = convolution.input_positions, convolution.output_positions
+        channels, own = np.divmod(self.support, inputs)
+        is_used = np.bincount(own, minlength=inputs) > 0
+        x = np.zeros((convolution.shape[1] // inputs, is_used.sum() + 1, self.values.shape[1]))
+        x[channels, (np.cumsum(is_used) - 1)[own]] = self.values
+        positions = np.ones(outputs, bool) if wanted is None else np.any(wanted.reshape(-1, outputs), axis=0)
+        y, reached = convolution.on_part(x, np.flatnonzero(is_used), positions)
+        return Block((np.arange(len(y))[:, None] * outputs + reached).ravel(), y.reshape(-1, x.shape[2]))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnverify.native.arrays import Floats, IndexTable, Indices
+from nnverify.native.arrays import Flags, Floats, IndexTable, Indices
 
 _GATHERED = 2**17  # entries at a time, so that they are still in the cache when they are multiplied
 
@@ -46,14 +46,6 @@ class Convolution:
     def with_kernel(self, kernel: Floats) -> "Convolution":
         return Convolution(kernel, self.reads, self.input_positions)
 
-    def reading(self, positions: Indices) -> tuple["Convolution", Indices]:
-        """The map on inputs that are 0 but at some positions, and the output positions that those reach."""
-        renumbered = np.full(self.input_positions + 1, -1)
-        renumbered[positions] = np.arange(len(positions))
-        reads = renumbered[self.reads]
-        reached = np.flatnonzero((reads >= 0).any(axis=0))
-        return Convolution(self.kernel, reads[:, reached], len(positions)), reached
-
     def entries(self) -> tuple[Indices, Indices, Floats]:
         """Rows, columns and values, in no order."""
         groups, outputs, channels, _ = self.kernel.shape
@@ -75,18 +67,35 @@ class Convolution:
     __radd__ = __add__
 
     def __matmul__(self, other: Any) -> Any:
-        groups, outputs, channels, _ = self.kernel.shape
         width = other.shape[1] if other.ndim > 1 else 1
-        x = np.ascontiguousarray(other).reshape(groups * channels, self.input_positions, width)
-        y = np.empty((groups * outputs, self.output_positions, width), np.result_type(other, self.kernel))
-        for positions, reads, kernel in self._regions:
+        x = np.ascontiguousarray(other).reshape(self.shape[1] // self.input_positions, self.input_positions, width)
+        return self._applied(x, self._regions, self.output_positions).reshape(self.shape[0], *other.shape[1:])
+
+    def on_part(self, x: Floats, positions: Indices, wanted: Flags) -> tuple[Floats, Indices]:
+        """x[channel, place, vector] is given at some positions, then 0 in one more place, and is 0 elsewhere.
+
+        Returns y in the same layout at the wanted output positions that those reach, and which they are.
+        """
+        places = np.full(self.input_positions + 1, len(positions))
+        places[positions] = np.arange(len(positions))
+        is_reached = wanted & (places[self.reads] < len(positions)).any(axis=0)
+        numbers, regions = np.cumsum(is_reached) - 1, []
+        for own, reads, kernel in self._regions:
+            if (kept := is_reached[own]).any():
+                regions.append(_Region(numbers[own[kept]], places[reads[:, kept]], kernel))
+        return self._applied(x, regions, numbers[-1] + 1), np.flatnonzero(is_reached)
+
+    def _applied(self, x: Floats, regions: list[_Region], count: int) -> Floats:
+        (groups, outputs, _, _), width = self.kernel.shape, x.shape[2]
+        y = np.empty((groups * outputs, count, width), np.result_type(x, self.kernel))
+        for positions, reads, kernel in regions:
             step = max(_GATHERED // max(len(x) * len(reads), 1), 256) // max(width, 1) + 1
             for first in range(0, len(positions), step):
                 own = positions[first : first + step]
                 patches = x.take(reads[:, first : first + step], axis=1)
                 product = kernel @ patches.reshape(groups, kernel.shape[2], len(own) * width)
                 y[:, own] = product.reshape(len(y), len(own), width)
-        return y.reshape(self.shape[0], *other.shape[1:])
+        return y
 
     def __rmatmul__(self, other: Floats) -> Floats:
         return (self.T @ other.T).T

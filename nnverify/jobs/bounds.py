@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-from nnverify.bounds.linear import linear_ranges
 from nnverify.engines import choose_engine
 from nnverify.engines.roots import MIP_TRUST, root_ranges
 from nnverify.frontend.cases import split_cases
@@ -118,7 +118,7 @@ def _lower_bounds(query: Query, method: str, options: Options) -> list[float]:
             for stage in ("lp", "milp")[: 1 + (method == "milp")]:
                 ranges = tighten_layer(query.network, ranges, len(ranges) - 1, stage, options)
         else:
-            ranges = linear_ranges(query.network, query.box(case), "interval" if method == "interval" else "linear")
+            ranges = root_ranges(query, case, replace(options, tighten=method))
         least = np.minimum(least, ranges[-1].lower[forms])
     return least.tolist()
 
