@@ -51,8 +51,6 @@ def plan(query: Query) -> tuple[list[str], str]:
         return ["input-bab"], "the formula has too many conjunctions to take one by one"
     if free > _MANY_INPUTS:
         return ["relu-bab"], f"{inputs} are too many to split"
-    if query.network.convolves:
-        return ["relu-bab", "input-bab"], f"{inputs}, but the root of a convolutional network often suffices"
     if free > _FEW_INPUTS and query.network.is_piecewise_linear:
         return ["relu-bab", "input-bab"], f"{inputs} are likely too many to split"
     return ["input-bab", "relu-bab"], f"only {inputs}"
@@ -61,14 +59,15 @@ def plan(query: Query) -> tuple[list[str], str]:
 class Auto:
     def __init__(self, query: Query, options: Options, tell: Callable[[Event], None]) -> None:
         self._query, self._options, self._tell = query, options, tell
-        names, reason = plan(query)
+        self.trusts, (names, reason) = trust_in_bounds(options), plan(query)
         self._say(f"{names[0]}: {reason}")
         self._contenders = [_Contender(name) for name in names]
-        self._favourite, self._turn_ends = (
-            self._contenders[0],
-            _LEAD * _FIRST_TURN // (_LEAD if query.network.convolves else 1),
-        )
-        self.trusts = trust_in_bounds(options)
+        """The one whose turn it is comes first."""
+        self._favourite, self._turn_ends = self._contenders[0], _LEAD * _FIRST_TURN
+        if query.network.convolves and names == ["input-bab", "relu-bab"]:
+            self._say("relu-bab first reduces the convolutions to their unstable neurons")
+            self._contenders.reverse()
+            self._turn_ends = 0
         self._enter(self._contenders[0])
 
     def start(self) -> Expansion:
@@ -90,11 +89,11 @@ class Auto:
             return expansion
         last, following = self._contenders
         open_parts = [*left.open, *(item.subproblem for item in left.undecided)]
-        last.left, last.proved = left, 1 - sum(subproblem.share for subproblem in open_parts)
+        last.left, last.proved = left, max(0.0, 1 - sum(subproblem.share for subproblem in open_parts))
         if following.engine:
             self._favourite = min([self._favourite, last, following], key=lambda contender: contender.work_to_come)
-        share = 1 if following is self._favourite else 1 / _LEAD
-        self._turn_ends = following.work + max(_FIRST_TURN, int(share * (last.work + following.work)))
+        turn = max(_FIRST_TURN, (last.work + following.work) // _LEAD)
+        self._turn_ends = following.work + turn * (_LEAD if following is self._favourite else 1)
         self._say(f"{following.name} takes a turn: {last.name} has proved {last.proved:.2%}")
         self._contenders.reverse()
         self._enter(following)

@@ -55,7 +55,7 @@ class InputBab:
         # NumPy needs nothing loaded and has BLAS, but the kernel is faster on many boxes or sparse weights.
         is_dense = query.network.pass_work <= sum(map(entry_count, query.network.matrices))
         is_needed = self._options.tighten is not None or not self._methods
-        use_numpy = is_needed or (is_dense and len(query.cases) <= _MAX_NUMPY_ROOTS)
+        use_numpy = is_needed or (is_dense and not query.is_renumbered and len(query.cases) <= _MAX_NUMPY_ROOTS)
         roots = (self._root(case, use_numpy) for case in range(len(query.cases)))
         return Expansion(open=[root for root in roots if root], nodes=len(query.cases) if use_numpy else 0)
 

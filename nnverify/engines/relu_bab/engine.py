@@ -106,11 +106,12 @@ class ReluBab:
     def _open_case(self, subproblem: Subproblem) -> Expansion:
         query, case = self._query, subproblem.case
         ranges = root_ranges(query, case, self._options)
-        work = query.network.pass_work * min(len(query.free), 1000)
+        work = query.network.pass_work * min(len(query.free), 1000) + 1
         if query.conditions.refuted(case, ranges[-1].lower):
             return Expansion(nodes=1, work=work)
         clauses = [c for c in clauses_of(query, case) if not (ranges[-1].lower[c.forms] > c.limits).any()]
         root = Root(query.network, ranges, self._options.threads)
+        work += 3 * root.reduced.unstable * query.network.pass_work // 2
         if not root.reduced.is_finite:
             return settle_unbounded(query, subproblem)
         own = subproblem._replace(share=subproblem.share / max(len(clauses), 1))
