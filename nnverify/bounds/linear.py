@@ -14,7 +14,7 @@ from nnverify.bounds.relaxation import Relaxation, pass_gamma, relax, row_slack
 from nnverify.bounds.zonotope import zonotope_ranges
 from nnverify.ir.block import Block
 from nnverify.ir.interval import Interval, node_range
-from nnverify.ir.matrix import absolute
+from nnverify.ir.matrix import absolute, row_lengths
 from nnverify.ir.network import Affine, Elementwise, Network, Relu, sources
 from nnverify.ir.query import Query
 from nnverify.ir.rounding import REAL, TINY, below
@@ -138,8 +138,16 @@ class Propagation:
         return row_slack(error, size, self._gamma)
 
     def _tighten(self, index: int, wanted: Flags) -> None:
-        if set(sources(self._nodes[index])) <= {0}:
+        node, wanted = self._nodes[index], wanted & self._layout.needed[index]
+        assert isinstance(node, Affine)
+        if set(sources(node)) <= {0}:
             return  # intervals are exact on the first layer
+        (source, weights, _), *others = node.terms
+        if not others and isinstance(self._nodes[source], Affine) and row_lengths(weights).max(initial=0) <= 1:
+            # It only copies and scales, perhaps each row many times.
+            self._tighten(source, absolute(weights).T @ (1.0 * wanted) > 0)
+            self.ranges[index] &= node_range(node, self.ranges, REAL)
+            return
         box, ends = self.ranges[0], np.full((2, len(wanted)), np.nan)
 
         def bound(rows: Indices) -> None:
@@ -150,7 +158,7 @@ class Propagation:
                 least += _offsets(block, box.lower, np.maximum) + _offsets(block, box.upper, np.minimum)
             ends[:, rows] = np.split(signs * below(least), 2)  # below turns an overflow into NaN
 
-        rows = np.flatnonzero(wanted & self._layout.needed[index])
+        rows = np.flatnonzero(wanted)
         self._layout.each(bound, self._layout.groups(index, rows, self._layout.width // 2))
         self.ranges[index] &= Interval(*ends)
 

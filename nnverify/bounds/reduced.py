@@ -16,6 +16,7 @@ from nnverify.ir.network import Affine, Network, Neuron, Nonlinear, Relu, source
 from nnverify.native.arrays import Flags, FlagTable, Indices, Table, Vector
 
 MAX_ENTRIES = 2**24  # of a linear program
+_MAX_STORED = 2**27
 _LOCAL_ROWS = 64  # of a strip in a convolutional network: fewer rows see fewer columns
 _NEURON_COST = 200  # of a pass through one neuron, in multiplications
 
@@ -133,11 +134,17 @@ def reduce(network: Network, ranges: list[Interval], threads: int = 1, leanest: 
     originals, (bias, slack) = np.concatenate(list(rows.values())), np.zeros((2, len(layer)))
     propagation = Propagation(network, ranges[0], "interval", dict(enumerate(ranges)), layout)
 
+    entries: list[int] = []
+
     def strip(own: slice) -> Strip:
         start = Block.units(originals[own], np.ones(own.stop - own.start))
         done = propagation.descend(int(layer[own.start]), start, passage, keep=True)
         bias[own], slack[own] = done.constant, done.paid
-        return Strip(own, *_on_unknowns(done, columns))
+        used, weights = _on_unknowns(done, columns)
+        entries.append(weights.size)
+        if sum(entries) > _MAX_STORED:
+            raise UnsuitedError(f"{len(neurons):,} unstable neurons are too many to search", "a smaller input region")
+        return Strip(own, used, weights)
 
     most = _LOCAL_ROWS if network.convolves else layout.width
     strips = layout.each(strip, [part for top in rows for part in _split(np.flatnonzero(layer == top), most)])

@@ -18,7 +18,7 @@ from nnverify.engines.roots import trust_in_bounds
 from nnverify.ir.options import Options
 from nnverify.ir.query import Query
 from nnverify.ir.result import Event
-from nnverify.passes.shrink import without_convolutions
+from nnverify.passes.shrink import without_chains
 from nnverify.search.subproblem import Engine, Expansion, Restarting, Subproblem
 
 _FEW_INPUTS, _MANY_INPUTS = 24, 64  # free in one box
@@ -64,8 +64,8 @@ class Auto:
         self._contenders = [_Contender(name) for name in names]
         """The one whose turn it is comes first."""
         self._favourite, self._turn_ends = self._contenders[0], _LEAD * _FIRST_TURN
-        if query.network.convolves and names == ["input-bab", "relu-bab"]:
-            self._say("relu-bab first reduces the convolutions to their unstable neurons")
+        if query.network.has_chains and names == ["input-bab", "relu-bab"]:
+            self._say("relu-bab first reduces the network to its unstable neurons")
             self._contenders.reverse()
             self._turn_ends = 0
         self._enter(self._contenders[0])
@@ -107,7 +107,7 @@ class Auto:
             query = self._query
             if contender.name == "input-bab":  # on the root that the other has found, if there is one
                 root = getattr(self._contenders[-1].engine, "roots", {}).get(0) if len(query.cases) == 1 else None
-                query = without_convolutions(query, self._options.threads, root and root.reduced)
+                query = without_chains(query, self._options.threads, root and root.reduced)
             contender.engine = make_engine(contender.name, query, self._options, self._tell)
         self._current, self._engine, self.name = contender, contender.engine, contender.name
         self._restarting = self._engine if isinstance(self._engine, Restarting) else None

@@ -173,6 +173,12 @@ class Network:
         return any(isinstance(matrix, Convolution) for matrix in self.matrices)
 
     @property
+    def has_chains(self) -> bool:
+        """Of a fused network: whether it has a convolution, or an affine node that reads another."""
+        affine = {index for index, node in enumerate(self.nodes) if isinstance(node, Affine)}
+        return self.convolves or any(affine.intersection(sources(self.nodes[index])) for index in affine)
+
+    @property
     def is_piecewise_linear(self) -> bool:
         return all(isinstance(node, Input | Affine | Relu) for node in self.nodes)
 

@@ -1,6 +1,6 @@
 """Fuses chains of affine maps, so that each operand of a nonlinear node, and the output, has one map of its own.
 
-A convolution is not multiplied out. It reads a node, and an affine map that reads it in turn stays a second node.
+Two maps stay a chain where their product would be far larger: at a convolution, or where long rows are copied.
 """
 
 from typing import Any
@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from nnverify.ir.convolution import Convolution
-from nnverify.ir.matrix import compact, magnitude, row_lengths, selection
+from nnverify.ir.matrix import Matrix, Sparse, compact, entry_count, magnitude, row_lengths, selection
 from nnverify.ir.network import Affine, Network, Node, Term, sources, with_sources
 from nnverify.ir.rounding import Precision, own_gamma
+
+_LARGE, _FILL_IN = 2**19, 3  # entries of a product, and how many times those of its factors
 
 
 def fuse(network: Network, precision: Precision) -> Network:
@@ -28,8 +30,8 @@ def fuse(network: Network, precision: Precision) -> Network:
 
     for node in network.nodes[1:]:
         if isinstance(node, Affine):
-            for source in sources(node):
-                if isinstance(inner := meanings[source], Affine) and (_convolves(node) or _convolves(inner)):
+            for source, weights, _ in node.terms:
+                if isinstance(inner := meanings[source], Affine) and _stays_apart(weights, inner, node):
                     meanings[source] = append_affine(inner)
             meanings.append(_substituted(node.executed_in(precision), meanings))
         else:
@@ -39,8 +41,14 @@ def fuse(network: Network, precision: Precision) -> Network:
     return Network(tuple(nodes))
 
 
-def _convolves(node: Affine) -> bool:
-    return any(isinstance(term.weights, Convolution) for term in node.terms)
+def _stays_apart(outer: Matrix, inner: Affine, reader: Affine) -> bool:
+    if any(isinstance(term.weights, Convolution) for term in (*inner.terms, *reader.terms)):
+        return True
+    if not isinstance(outer, Sparse) or outer.shape[0] * sum(t.weights.shape[1] for t in inner.terms) < _LARGE:
+        return False
+    products = [(int(row_lengths(t.weights)[outer.columns].sum()), t.weights.shape[1]) for t in inner.terms]
+    entries = sum(min(count, outer.shape[0] * columns) for count, columns in products)
+    return entries > max(_LARGE, _FILL_IN * sum(map(entry_count, [outer, *(t.weights for t in inner.terms)])))
 
 
 def _substituted(node: Affine, meanings: list[Affine | int]) -> Affine:

@@ -1,4 +1,4 @@
-"""Rewrites a query over its unstable neurons alone, for engines that cannot work on a convolution."""
+"""Rewrites a query over its unstable neurons alone, with one explicit matrix before each nonlinear node."""
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from nnverify.ir.problem import hull
 from nnverify.ir.query import Query
 
 
-def without_convolutions(query: Query, threads: int, reduced: Reduced | None = None) -> Query:
+def without_chains(query: Query, threads: int, reduced: Reduced | None = None) -> Query:
     """The new network holds on the hull of the query's boxes. `reduced` may give it for that hull."""
-    if not query.network.convolves:
+    if not query.network.has_chains:
         return query
     if reduced is None:
         whole = hull(query.cases)

@@ -11,6 +11,7 @@ from nnverify.engines.relu_bab.root import Root
 from nnverify.engines.relu_bab.tree import Bundle, Outcome, Tree, margins
 from nnverify.engines.roots import root_ranges, trust_in_bounds
 from nnverify.engines.settle import settle, settle_unbounded
+from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.options import Options
 from nnverify.ir.query import Candidate, Clause, Query
 from nnverify.ir.result import Event, Step
@@ -110,7 +111,11 @@ class ReluBab:
         if query.conditions.refuted(case, ranges[-1].lower):
             return Expansion(nodes=1, work=work)
         clauses = [c for c in clauses_of(query, case) if not (ranges[-1].lower[c.forms] > c.limits).any()]
-        root = Root(query.network, ranges, self._options.threads)
+        try:
+            root = Root(query.network, ranges, self._options.threads)
+        except UnsuitedError as error:
+            bound = query.conditions.least_margin(case, ranges[-1].lower)
+            return Expansion(undecided=[Undecided(subproblem._replace(bound=bound), error.cause)], nodes=1, work=work)
         work += 3 * root.reduced.unstable * query.network.pass_work // 2
         if not root.reduced.is_finite:
             return settle_unbounded(query, subproblem)

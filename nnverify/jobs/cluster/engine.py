@@ -20,7 +20,7 @@ from nnverify.engines.input_bab import KERNEL
 from nnverify.ir.options import Options
 from nnverify.ir.query import Query
 from nnverify.jobs.cluster.connection import Cluster
-from nnverify.passes.shrink import without_convolutions
+from nnverify.passes.shrink import without_chains
 from nnverify.search.frontier import Frontier
 from nnverify.search.loop import ATTACK_SHARE, attack_worst
 from nnverify.search.subproblem import Engine, Expansion, Subproblem
@@ -33,7 +33,7 @@ class RemoteEngine:
     """`expand` waits for its task, so the search needs a thread for each task in flight."""
 
     def __init__(self, cluster: Cluster, query: Query, options: Options) -> None:
-        work = Work(without_convolutions(query, options.threads), options)  # all must number the neurons alike
+        work = Work(without_chains(query, options.threads), options)  # all must number the neurons alike
         self._cluster, self._shared, self._local = cluster, cluster.share(work), work.engine
         self.batch_size, self.order, self.trusts = self._local.batch_size, self._local.order, self._local.trusts
         self._turns = count()
