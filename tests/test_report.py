@@ -252,12 +252,18 @@ def test_10_000_instances_can_be_searched_and_sorted(tmp_path, visit):
     assert [row[0] for row in cells(page, ".listing")] == ["9997"]
 
 
-def test_certify_shows_its_accuracies_and_the_samples_that_break(tmp_path, visit):
-    """Class 1 is for a mean above 0.5, and the radius moves the mean by 0.1."""
+@pytest.fixture
+def classifier(tmp_path):
+    """Class 1 is for a mean above 0.5. Within 0.1, its samples are certified, broken, misclassified and certified."""
     model, _ = save(tmp_path, mlp([([[0.0] * 64, [1 / 64] * 64], [0.5, 0.0])]), "")
     pattern = photo(8, 8, 1).ravel() / 5
     samples = np.array([pattern - pattern.mean() + mean for mean in (0.8, 0.55, 0.2, 0.25)], np.float32)
     np.savez(data := tmp_path / f"{MARKUP}.npz", x=samples, y=[1, 1, 1, 0])
+    return model, data, pattern
+
+
+def test_certify_shows_its_accuracies_and_the_samples_that_break(tmp_path, classifier, visit):
+    model, data, pattern = classifier
     options = "--epsilon", 0.1, "--at-least", 0.75, "--jobs", 1, "--report", tmp_path / "certify.html"
     assert cli("certify", model, data, *options).returncode == 1
     page = visit(tmp_path / "certify.html")
@@ -271,6 +277,24 @@ def test_certify_shows_its_accuracies_and_the_samples_that_break(tmp_path, visit
     assert changed.mean() < original.mean()
     page.click(".gallery summary")
     assert cells(page, ".constraints")[0][3] == "yes"
+
+
+def test_a_gate_shows_the_properties_that_it_states(tmp_path, classifier, visit):
+    classifier[1].rename(tmp_path / "data.npz")
+    checks = {
+        "modest": 'certify = { data = "data.npz", epsilon = 0.1, at_least = 0.5 }',
+        "strict": 'certify = { data = "data.npz", epsilon = 0.1, at_least = 0.75 }',
+        "sparse": 'robustness = { sample = "data.npz", index = 1, epsilon = 6, norm = 1, valid_range = [0, 1] }',
+    }
+    text = "".join(f'[checks.{name}]\nmodels = "model.onnx"\n{check}\n' for name, check in checks.items())
+    (tmp_path / "nnverify.toml").write_text(text)
+    assert cli("gate", "--jobs", 1, "--report", "gate.html", cwd=tmp_path).returncode == 1
+    page = visit(tmp_path / "gate.html")
+    assert "50% is met" in cells(page, ".listing")[0][2]
+    assert page.locator("article .tiles b").all_inner_texts() == ["75.00%", "50.00%", "50.00%"]
+    assert [article.locator(".pictures").count() for article in page.locator("article").all()] == [1, 1]
+    original = pixels(page.get_by_alt_text("Original").last.get_attribute("src"))[:, :, 0].ravel()
+    assert np.abs(original - 255 * np.load(tmp_path / "data.npz")["x"][1]).max() <= 1
 
 
 def test_a_gate_shows_each_failure(tmp_path, visit):

@@ -50,6 +50,7 @@ class Scene(NamedTuple):
     lower: bytes  # the box that it lies in, as doubles
     upper: bytes
     comparisons: tuple[Comparison, ...]
+    centre: tuple[float, ...] = ()  # of the first input, if the region is an L1 ball
 
 
 class Statistics(NamedTuple):

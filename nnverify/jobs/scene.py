@@ -21,7 +21,20 @@ def scene_of(witness: Witness, problem: Problem) -> Scene:
     (box, formula), met = next(found, ((hull(problem.cases), problem.property.formula), []))
     chosen = dict.fromkeys([*_first(sorted(met, key=lambda atom: len(atom.form))), *_first(atoms(formula))])
     comparisons = tuple(_comparison(atom, values, prop, len(witness.outputs)) for atom in chosen)
-    return Scene(prop.tensors or tuple(_ports(problem.model)), box.lower.tobytes(), box.upper.tobytes(), comparisons)
+    tensors = prop.tensors or tuple(_ports(problem.model))
+    return Scene(tensors, box.lower.tobytes(), box.upper.tobytes(), comparisons, _centre(met, tensors[0].part.stop))
+
+
+def _centre(constraints: list[Atom], size: int) -> tuple[float, ...]:
+    """An L1 ball's box may be the whole valid range, but its constraints ±(x − c) ≤ t tell c."""
+    ends: dict[tuple[int, Number], Number] = {}
+    for form, limit, _ in constraints:
+        match form:
+            case ((("X", i), sign), (("X", t), -1)) if i < size <= t:
+                ends[i, sign] = limit * sign
+    if all((i, 1) in ends and ends[i, 1] == ends.get((i, -1)) for i in range(size)):
+        return tuple(float(ends[i, 1]) for i in range(size))
+    return ()
 
 
 def _ports(model: Model) -> Iterator[Declared]:

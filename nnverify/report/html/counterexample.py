@@ -11,6 +11,7 @@ from nnverify.native.arrays import Vector
 from nnverify.report.html.picture import Pictures, pictures_of
 
 _MOST_INPUTS, _MOST_OUTPUTS, _MOST_CONSTRAINTS, _MOST_PICTURES = 100, 20, 20, 4
+_MOST_ON_INPUTS = 5  # constraints that read no output
 
 
 class Input(NamedTuple):
@@ -48,16 +49,17 @@ def arranged(witness: Witness, scene: Scene, sample: tuple[float, ...] = ()) -> 
     """`sample` is the original of the first input, where that is known."""
     values, lower, upper = np.array(witness.inputs), np.frombuffer(scene.lower), np.frombuffer(scene.upper)
     constraints = sorted(scene.comparisons, key=lambda it: (not it.outputs, not it.is_met, -it.margin))
-    original = np.append(sample, values[len(sample) :]) if sample else None
+    original = np.array(known) if (known := sample or scene.centre) else None
     with np.errstate(all="ignore"):
-        change = None if original is None else float(np.abs(values - original).max())
+        change = None if original is None else float(np.abs(values[: len(original)] - original).max())
         pictures = [
             (it.name, found)
-            for it in _distinct_inputs(scene)[:_MOST_PICTURES]
-            if (found := pictures_of(it.shape, values[it.part], lower[it.part], upper[it.part], original))
+            for it, centre in zip(_distinct_inputs(scene), [original] + [None] * (_MOST_PICTURES - 1), strict=False)
+            if (found := pictures_of(it.shape, values[it.part], lower[it.part], upper[it.part], centre))
         ]
         inputs, outputs = _inputs(values, lower, upper), _outputs(constraints, np.array(witness.outputs))
-    shown = constraints[:_MOST_CONSTRAINTS]
+    on_outputs = sum(bool(it.outputs) for it in constraints)
+    shown = constraints[: min(on_outputs + _MOST_ON_INPUTS, _MOST_CONSTRAINTS)]
     return Counterexample(witness, scene, pictures, inputs, outputs, shown, shown != constraints, change)
 
 

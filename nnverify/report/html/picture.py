@@ -20,6 +20,7 @@ class Pictures(NamedTuple):
     difference: str
     shape: tuple[int, ...]  # height, width, channels
     change: float  # the largest
+    has_original: bool  # or else all pixels have one range, and its middle stands in
 
 
 def pictures_of(
@@ -39,7 +40,8 @@ def pictures_of(
     difference = 0.5 + (changed - original) / (2 * change or 1)
     if layout.shape[2] == 1:
         difference = colormaps["RdBu_r"](difference[:, :, 0])[:, :, :3]
-    return Pictures(_png(before), _png(after), _png(difference), layout.shape, change)
+    has_original = sample is not None or bool(np.ptp(original, axis=(0, 1)).any())
+    return Pictures(_png(before), _png(after), _png(difference), layout.shape, change, has_original)
 
 
 def _layouts(shape: tuple[int, ...]) -> list[Indices]:
