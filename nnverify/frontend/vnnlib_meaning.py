@@ -4,13 +4,27 @@ import math
 import re
 import sys
 from fractions import Fraction
-from itertools import combinations, pairwise
+from functools import lru_cache, partial
+from itertools import chain, combinations, islice, pairwise, repeat
+from operator import mul
 from typing import Any
 
 import numpy as np
 from lark import Token
 
-from nnverify.ir.formula import Atom, Formula, Linear, Variable, add_multiple, all_of, any_of, at_most, negation
+from nnverify.ir.formula import (
+    And,
+    Atom,
+    Form,
+    Formula,
+    Linear,
+    Variable,
+    add_multiple,
+    all_of,
+    any_of,
+    at_most,
+    negation,
+)
 from nnverify.ir.problem import Box, Model, Property
 
 MAX_DEPTH = 5000
@@ -19,6 +33,7 @@ ParseTree = Any
 """A Lark tree. The grammar fixes which of its children are tokens, and which trees."""
 
 _NAME = re.compile("([XY])_(0|[1-9][0-9]{0,8})")
+_SIGNS = {"<=": 1.0, ">=": -1.0}
 _PORTS = {"X": "input", "Y": "output"}
 _SPACES_FOR_BRACKETS = str.maketrans("()", "  ")
 
@@ -37,7 +52,6 @@ class FormulaBuilder:
 
     def __init__(self, inputs: int) -> None:
         self._declared: dict[str, Variable] = {}
-        self._plain: dict[str, Atom] = {}
         self._box = Box.everything(inputs)
 
     def build(self, path: str, tree: ParseTree) -> Property:
@@ -63,7 +77,8 @@ class FormulaBuilder:
         upper, lower = (indices >= 0) & is_upper, (indices >= 0) & ~is_upper
         np.minimum.at(self._box.upper, indices[upper], limits[upper])
         np.maximum.at(self._box.lower, indices[lower], limits[lower])
-        return [_bound(words[4 * k + 1], variables[k], numbers[k]) for k in np.flatnonzero(indices < 0).tolist()]
+        others = np.flatnonzero(indices < 0).tolist()
+        return _bounds([words[4 * k + 1] for k in others], [variables[k] for k in others], limits[others].tolist())
 
     def _variables(self, names: list[str], token: Token) -> list[Variable]:
         try:
@@ -78,9 +93,11 @@ class FormulaBuilder:
         """One formula, or a run of plain comparisons or of their conjunctions."""
         head, *operands = tree.children
         if tree.data == "comparisons":
-            return self._plain_atoms(head, head)
+            return self._plain_atoms(head.split(")")[:-1], head)
         if tree.data == "conjunctions":
-            return [all_of(self._plain_atoms(text.rstrip()[:-1], head)) for text in head.split("(and")[1:]]
+            groups = [text.split(")")[:-2] for text in head.split("(and")[1:]]
+            atoms = iter(self._plain_atoms(list(chain.from_iterable(groups)), head))
+            return [And(tuple(islice(atoms, len(group)))) if len(group) > 1 else next(atoms) for group in groups]
         if tree.data == "truth":
             return [all_of([]) if head == "true" else any_of([])]
         _check_depth(depth, head)
@@ -90,15 +107,13 @@ class FormulaBuilder:
             return [all_of([_compare(left, head, right) for left, right in pairs])]
         return [_connect(head, [part for operand in operands for part in self._formulas(operand, depth + 1)])]
 
-    def _plain_atoms(self, run: str, token: Token) -> list[Formula]:
+    def _plain_atoms(self, texts: list[str], token: Token) -> list[Formula]:
         """A union of many boxes repeats most of its comparisons, so each is read once."""
-        texts = run.split(")")[:-1]
-        if new := [text for text in texts if text not in self._plain]:
-            words = _words(" ".join(new))
-            parts = zip(new, words[::3], self._variables(words[1::3], token), _numbers(words[2::3], token), strict=True)
-            for text, relation, variable, limit in parts:
-                self._plain[text] = _bound(relation, variable, limit)
-        return [self._plain[text] for text in texts]
+        words = _words(" ".join(distinct := dict.fromkeys(texts)))
+        atoms = _bounds(words[::3], self._variables(words[1::3], token), _numbers(words[2::3], token))
+        return (
+            atoms if len(atoms) == len(texts) else list(map(dict(zip(distinct, atoms, strict=True)).__getitem__, texts))
+        )
 
     def _term(self, tree: ParseTree, depth: int) -> Linear:
         head, *operands = tree.children
@@ -185,7 +200,7 @@ def _words(run: str) -> list[str]:
 
 def _numbers(texts: list[str], token: Token) -> list[float]:
     numbers = list(map(float, texts))
-    if math.inf in map(abs, numbers):
+    if math.inf in numbers or -math.inf in numbers:
         text = next(text for text in texts if math.isinf(float(text)))
         raise MeaningError(f"{text[:40]} is too large for a double", token, text)
     return numbers
@@ -227,9 +242,16 @@ def as_atom(term: Linear, token: Token) -> Atom:
     return atom
 
 
-def _bound(relation: str, variable: Variable, limit: float) -> Atom:
-    sign = 1.0 if relation == "<=" else -1.0
-    return Atom(((variable, sign),), sign * limit, False)
+@lru_cache(2**12)
+def _unit_form(variable: Variable, sign: float) -> Form:
+    return ((variable, sign),)
+
+
+def _bounds(relations: list[str], variables: list[Variable], limits: list[float]) -> list[Formula]:
+    signs = list(map(_SIGNS.__getitem__, relations))
+    forms = map(_unit_form, variables, signs)
+    fields = zip(forms, map(mul, signs, limits), repeat(False))
+    return list(map(partial(tuple.__new__, Atom), fields))  # its own constructor would take twice as long
 
 
 def _is_constant(term: Linear) -> bool:

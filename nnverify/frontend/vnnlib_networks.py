@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lark import Token
 
+from nnverify.frontend.files import read_file
 from nnverify.frontend.vnnlib_meaning import MeaningError, ParseTree
 from nnverify.ir.declared import Declared, Models, shape_text
 from nnverify.ir.network import Port
@@ -82,8 +83,10 @@ def model_paths(networks: Sequence[DeclaredNetwork], models: Models) -> list[str
     for name in left_over:
         raise MeaningError(f"no model is given for {name}; add --network {name}=FILE", by_name[name].name)
     for name, network in by_name.items():
-        if network.equal_to and paths.setdefault(name, paths[network.equal_to]) != paths[network.equal_to]:
+        original = paths[network.equal_to or name]
+        if paths.get(name, original) != original and read_file(paths[name]) != read_file(original):
             raise MeaningError(f"{name} is equal-to {network.equal_to}, so it takes no model of its own", network.name)
+        paths[name] = original
     return [paths[name] for name in by_name]
 
 

@@ -1,7 +1,8 @@
 """From the user's files to a `Problem`, and the runtime that replays its witnesses."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,17 @@ def load_model(path: str) -> Runtime:
     return Runtime(read_model(path))
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A large property is millions of tuples with no cycle among them, and looking for one would double the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_collection()
 def load_problem(models: Models, source: "str | Claim", load: Load = load_model) -> tuple[Problem, Runtime]:
     """The property is a file, or is described."""
     if not isinstance(source, str):
@@ -43,9 +55,8 @@ def stated_problem(statement: "Statement", runtime: Runtime) -> tuple[Problem, R
 
 def _assembled(parts: list[Runtime], prop: Property) -> tuple[Problem, Runtime]:
     model = joined([part.model for part in parts], prop.products)
-    return Problem(model, prop, split_cases(prop)), JointRuntime(model, parts, prop.products) if model.parts else parts[
-        0
-    ]
+    runtime = JointRuntime(model, parts, prop.products) if model.parts else parts[0]
+    return Problem(model, prop, split_cases(prop)), runtime
 
 
 def _fitted(path: str, network: DeclaredNetwork, load: Load) -> Runtime:
