@@ -42,7 +42,9 @@ MODELS = {
         [node("Gemm", "x,w,b", transA=1, transB=1, alpha=0.3, beta=-1.7)], [3, 2], w=r(4, 3), b=r(2, 1)
     ),
     "power of a constant": model_of([node("Pow", "c,x")], [2, 3], c=[0.3, 1.0, 7.0]),
-    "cast to bool": model_of([node("Cast", "x", "b", to=TensorProto.BOOL), node("Cast", "b", to=TensorProto.FLOAT)], [3]),
+    "cast to bool": model_of(
+        [node("Cast", "x", "b", to=TensorProto.BOOL), node("Cast", "b", to=TensorProto.FLOAT)], [3]
+    ),
     "gemm without bias": model_of([node("Gemm", "w,x")], [3, 2], w=r(4, 3)),
     "gemm with a computed bias": model_of([node("Gemm", "x,w,x")], [1, 3], w=r(3, 3)),
     "matmul of a vector": model_of([node("MatMul", "x,w")], [3], w=r(3, 2)),

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from support import SPECS, cli, forward, load, mlp, property_text, random_layers, seeds, verify
+from support import SPECS, cli, forward, load, mlp, property_text, random_layers, random_query, seeds, verify
 from test_convolutions import random_box, random_cnn
 from test_engines import query_of
 from test_nonlinear import JUMPING, SMOOTH, random_problem
@@ -130,6 +130,14 @@ def test_nonlinear_networks_are_proved_by_splitting_ranges(seed):
     limit = float(outputs.min() - 0.2 * np.ptp(outputs) - 1e-3)
     text = property_text(len(box), 2, box, f"(<= Y_0 {limit!r})")
     assert verify(model, text, 20, engine="relu-bab").verdict == verify(model, text, 20, engine="input-bab").verdict
+
+
+@fewer
+@given(seeds)
+def test_with_no_memory_to_spare_the_answers_stay(seed):
+    model, text, is_sat = random_query(seed)
+    result = verify(model, text, engine="relu-bab", attack=False, tighten="interval", memory_limit=0.001)
+    assert result.verdict == ("sat" if is_sat else "unsat")
 
 
 def test_many_inputs_are_proved_and_attacked():

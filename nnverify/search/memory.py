@@ -14,8 +14,13 @@ _SHARE = 0.25  # of what is free: the rest is for the depth-first stack and the 
 
 
 def frontier_room(gigabytes: float | None) -> float:
+    return min(ROOM, _SHARE * free_bytes(gigabytes))
+
+
+def free_bytes(gigabytes: float | None) -> float:
+    """Under the limit, which is by default what the machine or its container allows."""
     used = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return min(ROOM, _SHARE * ((_allowed() if gigabytes is None else gigabytes * 2**30) - used))
+    return (_allowed() if gigabytes is None else gigabytes * 2**30) - used
 
 
 def _allowed() -> int:

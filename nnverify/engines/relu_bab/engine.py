@@ -1,7 +1,9 @@
 """Moves subproblems between the search loop and the clauses' trees, and restarts them on tighter roots."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,8 +17,10 @@ from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.options import Options
 from nnverify.ir.query import Candidate, Clause, Query
 from nnverify.ir.result import Event, Step
+from nnverify.search.memory import free_bytes
 from nnverify.search.subproblem import Expansion, Subproblem, Undecided
 
+_MOST_BYTES, _SHARE_OF_MEMORY = 2**30, 0.5  # for all trees and their open subproblems
 _LEAF_WORK = 2_000_000
 _WORTH_A_RESTART = 0.05  # the share of its gap that a tighter root must close
 
@@ -37,7 +41,9 @@ class ReluBab:
         self.trusts, self._execution = trust_in_bounds(options), Execution(query.network)
         self.roots: dict[int, Root] = {}
         """The tightest of each open case. Its trees may still grow on an older one."""
-        self._patience = 0.0
+        self._held: WeakKeyDictionary[Tree, int] = WeakKeyDictionary()  # bytes, with those of its subproblems
+        self._room = min(_MOST_BYTES, _SHARE_OF_MEMORY * free_bytes(options.memory_limit))
+        self._lock, self._patience = threading.Lock(), 0.0
         self._work = 0  # since the last restart
 
     def start(self) -> Expansion:
@@ -95,14 +101,17 @@ class ReluBab:
                 if isinstance(step, Undecided):
                     return Expansion([subproblem], undecided=[step], work=_LEAF_WORK)
             return Expansion(work=_LEAF_WORK)
+        with self._lock:
+            has_room = sum(self._held.values()) < self._room
+        width = tree.dual.width if has_room else 2  # a deep search in single steps holds next to nothing
         if isinstance(state, Tree):
-            return self._after(tree, tree.plant(), 1)
+            return self._after(tree, tree.plant(has_room), [], width)
         bundles = [state]
         while stack and isinstance(more := stack[-1].state, Bundle) and more.tree is tree:
-            if sum(len(bundle.shares) for bundle in bundles) + len(more.shares) > tree.dual.width * 0.6:
+            if sum(len(bundle.shares) for bundle in bundles) + len(more.shares) > 0.6 * width:
                 break
             bundles.append(stack.pop().state)
-        return self._after(tree, tree.grow(bundles), 2 * sum(len(bundle.shares) for bundle in bundles))
+        return self._after(tree, tree.grow(bundles), bundles, width)
 
     def _open_case(self, subproblem: Subproblem) -> Expansion:
         query, case = self._query, subproblem.case
@@ -120,12 +129,13 @@ class ReluBab:
         if not root.reduced.is_finite:
             return settle_unbounded(query, subproblem)
         own = subproblem._replace(share=subproblem.share / max(len(clauses), 1))
-        self.roots[case], trees = root, self._trees(root, [own] * len(clauses), clauses)
-        self._patience += root.patience
+        trees = self._trees(root, [own] * len(clauses), clauses)
         self._say("linear bounds", root, trees)
         left = sorted(filter(None, trees), key=lambda tree: -tree.bound)
-        if left and all(tree.state.is_tied for tree in left) and not settle(query, subproblem, ranges).open:
-            left = []
+        if not left or (all(tree.state.is_tied for tree in left) and not settle(query, subproblem, ranges).open):
+            return Expansion(nodes=1, work=work)
+        self.roots[case] = root
+        self._patience += root.patience
         return Expansion(left, nodes=1, work=work)
 
     def _trees(self, root: Root, subproblems: list[Subproblem], clauses: list[Clause]) -> list[Subproblem | None]:
@@ -140,15 +150,17 @@ class ReluBab:
                 )
         return trees
 
-    def _after(self, tree: Tree, outcome: Outcome, nodes: int) -> Expansion:
+    def _after(self, tree: Tree, outcome: Outcome, parents: list[Bundle], width: int) -> Expansion:
         """The worst subproblems come last, and a leaf is worse than any."""
-        bundle, weakest, work = outcome
+        (bundle, weakest, work), nodes = outcome, max(1, 2 * sum(len(parent.shares) for parent in parents))
+        with self._lock:
+            self._held[tree] = self._held.get(tree, tree.nbytes) + bundle.nbytes - sum(p.nbytes for p in parents)
 
         def subproblem(part: Bundle, state: Bundle | _Leaf) -> Subproblem:
             return tree.subproblem._replace(bound=part.splits.bound.min(), share=part.shares.sum(), state=state)
 
         inner = np.flatnonzero(bundle.splits.row >= 0)
-        parts = np.array_split(inner, -(-2 * len(inner) // tree.dual.width)) if len(inner) else []
+        parts = np.array_split(inner, -(-2 * len(inner) // width)) if len(inner) else []
         children = [subproblem(part, part) for part in map(bundle.part, reversed(parts))]
         for leaf in map(bundle.part, np.flatnonzero(bundle.splits.row < 0)[::-1, None]):
             children.append(subproblem(leaf, _Leaf(tree, tree.finish(leaf), leaf.nbytes)))

@@ -47,15 +47,22 @@ class Outcome(NamedTuple):
 
 class Tree:
     def __init__(self, setting: Setting, subproblem: Subproblem, clause: Clause, root: Root, optimum: Optimum) -> None:
-        self.subproblem, self.clause, self.root = subproblem._replace(state=self), clause, root
+        self._subproblem, self.clause, self.root = subproblem._replace(state=None), clause, root
         self._setting, self._optimum, self.dual = setting, optimum, root.dual
         self.nbytes, self.is_settled = sum(array.nbytes for array in optimum[1:]), False
         self.is_tied = bool(optimum.bound[0] > -_TIE)
         self._lock = threading.Lock()
 
-    def plant(self) -> Outcome:
+    @property
+    def subproblem(self) -> Subproblem:
+        return self._subproblem._replace(state=self)
+
+    def plant(self, has_room: bool) -> Outcome:
         """Bounds the root with cuts, which all subproblems then share."""
-        self.dual, optimum, work = with_hull_cuts(self.dual, self._optimum)
+        self.dual, optimum, work = (
+            with_hull_cuts(self.dual, self._optimum) if has_room else (self.dual, self._optimum, 0)
+        )
+        self.nbytes += 12 * sum(strip.weights.size for strip in self.dual.reduced.stages[-1].strips)
         return self._pruned(optimum, np.array([self.subproblem.share]), work)
 
     def grow(self, bundles: list[Bundle]) -> Outcome:
