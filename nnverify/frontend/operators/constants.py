@@ -65,4 +65,5 @@ def converted(graph: Graph, value: Value, dtype: np.dtype[Any]) -> Value:
     if not isinstance(value, Tensor) or dtype not in FLOAT_TYPES:
         raise UnsupportedError(f"it casts {value.dtype} to {dtype}")
     is_exact = (value.dtype in FLOAT_TYPES and dtype.itemsize >= value.dtype.itemsize) or value.dtype == bool
-    return replace(value if is_exact else executed(graph, value, 1), dtype=dtype)
+    value = replace(value, dtype=dtype)  # it rounds in the new type
+    return value if is_exact else executed(graph, value, 1)
