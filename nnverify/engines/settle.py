@@ -48,7 +48,9 @@ def settle_unbounded(query: Query, subproblem: Subproblem) -> Expansion:
     settled = settle(query, subproblem)._replace(nodes=1)
     if settled.candidates:
         return settled._replace(open=[], undecided=[too_close(query, subproblem)])
-    undecided = [Undecided(subproblem, UNBOUNDED) for _ in settled.open]
+    network, box = query.network, subproblem.box
+    cause = _unbounded(network, linear_ranges(network, box)) if settled.open and np.isfinite(box).all() else ""
+    undecided = [Undecided(subproblem, cause or UNBOUNDED) for _ in settled.open]
     candidates = [Candidate(subproblem.case, np.clip(0.0, *subproblem.box)) for _ in settled.open]
     return settled._replace(open=[], candidates=candidates, undecided=undecided)
 
