@@ -9,7 +9,9 @@ import numpy as np
 import onnx
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from onnx import numpy_helper
+from scipy.linalg import block_diag
 from support import cli, mlp, model_of, node, property_text, random_layers, run_onnx, save, seeds, verify
 
 from nnverify.ir.errors import InputError
@@ -166,7 +168,7 @@ def test_the_standard_commands(tmp_path):
     assert arrays["V"].dtype == np.float32
 
     answer = json.loads(cli("run", repr([("f", model), ("g", str(other))]), prop, "--json").stdout)
-    assert (answer["arithmetic"], answer["witness"]["constraints"][-1]["text"]) == ("float32", "V[0,0] >= 4.0")
+    assert (answer["arithmetic"], answer["witness"]["constraints"][0]["text"]) == ("float32", "V[0,0] >= 4.0")
     done = cli("verify", prop, *both, "--timeout", "0")
     assert (done.returncode, done.stdout) == (0, "timed-out\n")
     done = cli("verify", prop, *both, "--network", f"h={model}")
@@ -182,3 +184,48 @@ def test_supports():
     assert cli("capabilities", "--multiple-inputs-output-theories").stdout == "SIO\nMIO\n"
     assert cli("supports").returncode == 2
     assert cli("--name").stdout == "nnverify\n"
+
+
+@settings(max_examples=25)
+@given(seeds, st.sampled_from(["auto", "input-bab", "relu-bab", "planet", "reluplex"]))
+def test_two_networks_answer_as_the_one_that_holds_both(tmp_path_factory, seed, engine):
+    random = np.random.default_rng(seed)
+    first = random_layers(random, [2, 3, 3, 1])
+    second = [[part + 0.1 * random.normal(size=part.shape) for part in layer] for layer in first]
+    both = mlp([(block_diag(v, w), np.append(a, b)) for (v, a), (w, b) in zip(first, second, strict=True)])
+    limit = round(random.uniform(-0.3, 0.6), 3)
+    old = f"(and (= X_1 X_3) (<= X_0 X_2) (> (- Y_0 Y_1) {limit}))"
+    expected = verify(both, property_text(4, 2, [(0, 1)] * 4, old), engine="planet", attack=False).verdict
+    asserts = *box(), *box("U"), *tied([1]), "(<= X[0,0] U[0,0])", f"(> (- Y[0,0] V[0,0]) {limit})"
+    text = query(network() + network("g", "U", "V"), *asserts)
+    result = verify_two(tmp_path_factory.mktemp("two"), mlp(first), mlp(second), text, engine=engine, attack=False)
+    assert result.verdict == expected != Verdict.UNKNOWN
+
+
+def test_a_gate_and_a_batch_take_two_copies(tmp_path):
+    networks = network(kind="float32") + network("g", "U", "V", kind="float32", extra="(equal-to f)")
+    save(tmp_path, SUM, query(networks, *box(), *box("U"), *tied([1]), "(> (* Y[0,0] Y[0,0]) (+ V[0,0] 1.0))"))
+    (tmp_path / "nnverify.toml").write_text('[checks.a]\nmodels = ["model.onnx"]\nproperties = ["property.vnnlib"]\n')
+    assert cli("gate", "--jobs", 1, "--report", "gate.html", cwd=tmp_path).returncode == 1
+    saved = np.load(next(tmp_path.glob("nnverify-gate/counterexamples/*.npz")))
+    assert saved["input.X"].sum() ** 2 > saved["input.U"].sum() + 1
+    (tmp_path / "list.csv").write_text("model.onnx,property.vnnlib,60\n")
+    assert cli("batch", "list.csv", "--out", "out", "--jobs", 1, cwd=tmp_path).returncode == 0
+    assert "\nU float32 [1,2]\n" in next(tmp_path.glob("out/**/model__property.txt")).read_text()
+    assert cli("inspect", "model.onnx", "property.vnnlib", cwd=tmp_path).returncode == 0
+
+
+def test_a_weight_may_be_declared_as_an_input():
+    model = model_of([node("Mul", "x,w")], [1, 1], w=[[2.0]])
+    model.graph.input.append(onnx.helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, [1, 1]))
+    asserts = *box(size=1), "(> Y[0,0] 2.5)"
+    assert verify(model, query(network(inputs=1), *asserts)).verdict == Verdict.UNSAT
+    declared = network(inputs=1, hidden="(declare-input W real [1,1])")
+    assert verify(model, query(declared, *box("W", 1, upper=3.0), *asserts)).verdict == Verdict.SAT
+
+
+def test_two_copies_of_what_cannot_be_bounded_are_still_attacked():
+    model = model_of([node("Atan", "x")], [1, 1])
+    text = query(network(inputs=1) + network("g", "U", "V", 1, extra="(equal-to f)"), *box(size=1), *box("U", 1))
+    assert verify(model, text + "(assert (> Y[0,0] (+ V[0,0] 0.5)))").verdict == Verdict.SAT
+    assert verify(model, text + "(assert (> Y[0,0] (+ V[0,0] 1.0)))", attack=False).verdict == Verdict.UNKNOWN

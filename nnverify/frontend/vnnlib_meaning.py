@@ -125,9 +125,18 @@ class FormulaBuilder:
         first, *others = [self._term(operand, depth + 1) for operand in operands]
         if head == "-" and not others:
             return add_multiple({}, -1, first)
+        if head == "*":
+            return self._multiplied([first, *others], head)
         for other in others:
             first = self._operate(first, head, other)
         return first
+
+    def _multiplied(self, factors: list[Linear], operator: Token) -> Linear:
+        """By halves, which keeps a power shallow and shows its squares."""
+        if not (half := len(factors) // 2):
+            return factors[0]
+        left, right = self._multiplied(factors[:half], operator), self._multiplied(factors[half:], operator)
+        return self._operate(left, operator, right)
 
     def _operate(self, left: Linear, operator: Token, right: Linear) -> Linear:
         if operator in ("+", "-"):

@@ -33,6 +33,10 @@ class Atom(NamedTuple):
         products = (Fraction(weight) * Fraction(values[kind][index]) for (kind, index), weight in self.form)
         return sum(products, -Fraction(self.limit))
 
+    @property
+    def is_on_inputs(self) -> bool:
+        return all(kind == "X" for (kind, _), _ in self.form)
+
     def __str__(self) -> str:
         return self.text(lambda variable: f"{variable[0]}_{variable[1]}")
 
@@ -129,7 +133,7 @@ def with_atoms(formula: Formula, rewrite: Callable[[Atom], Formula]) -> Formula:
 def on_inputs(formula: Formula) -> Formula:
     """What it requires of the inputs alone: each atom that reads an output is taken as true."""
     if isinstance(formula, Atom):
-        return formula if all(kind == "X" for (kind, _), _ in formula.form) else all_of([])
+        return formula if formula.is_on_inputs else all_of([])
     return _joined(type(formula), [on_inputs(part) for part in formula.parts])
 
 

@@ -8,29 +8,28 @@ import numpy as np
 
 from nnverify.bounds.linear import is_unstable, linear_ranges
 from nnverify.engines import opaque
-from nnverify.frontend.cases import split_cases
-from nnverify.frontend.vnnlib import read_property
 from nnverify.ir.formula import atoms
 from nnverify.ir.inspection import Inspection, Layer, PropertyFacts, Tensor
 from nnverify.ir.interval import Interval
 from nnverify.ir.network import Elementwise, Network, Opaque, Port, Product, Relu
 from nnverify.ir.options import Options
-from nnverify.ir.problem import Box, Problem, hull
+from nnverify.ir.problem import Box, hull
 from nnverify.ir.query import Query
 from nnverify.ir.result import Result, Verdict
-from nnverify.jobs.decide import load_model, query_for, specialise
+from nnverify.jobs.decide import query_for, specialise
+from nnverify.jobs.load import load_model, load_problem
 
 _ON_ANY_FUNCTION = ("auto", "input-bab", "relu-bab")  # the other engines need a piecewise-linear network
 
 
 def inspect(model_path: str, property_path: str | None, deadline: float, tell: Callable[[Inspection], None]) -> Result:
     """Tells what it finds. Nothing is decided, so the verdict is `unknown`."""
-    runtime = load_model(model_path)
+    problem, runtime = (
+        (None, load_model(model_path)) if property_path is None else load_problem(model_path, property_path)
+    )
     model, query, facts = runtime.model, None, None
     box = Box.everything(model.network.nodes[0].size)
-    if property_path is not None:
-        prop = read_property(property_path, model)
-        problem = Problem(model, prop, split_cases(prop))
+    if problem is not None:
         if problem.cases:
             problem, box = specialise(problem, runtime), problem.cases[0].box
             model, query = problem.model, query_for(problem, Options())

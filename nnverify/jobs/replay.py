@@ -75,6 +75,7 @@ class Replay:
             return None
         values, name = self._exact_values(inputs, outputs), self._property.name
         telling = [atom for atom in met if len(atom.form) > 1 or atom.form[0][0][0] == "Y"]
+        telling.sort(key=lambda atom: atom.is_on_inputs)  # two networks may share thousands of inputs
         constraints = tuple(MetConstraint(atom.text(name), -_double(atom.excess(values)) + 0.0) for atom in telling)
         return Witness(tuple(inputs.tolist()), tuple(outputs.tolist()), constraints, self._property.tensors)
 

@@ -19,6 +19,7 @@ def scene_of(witness: Witness, problem: Problem) -> Scene:
     around = (case for case in problem.cases if case.box.admits(point).all())
     found = ((case, met) for case in around if (met := reasons(case.formula, values)) is not None)
     (box, formula), met = next(found, ((hull(problem.cases), problem.property.formula), []))
+    met.sort(key=lambda atom: atom.is_on_inputs)
     chosen = dict.fromkeys([*_first(sorted(met, key=lambda atom: len(atom.form))), *_first(atoms(formula))])
     comparisons = tuple(_comparison(atom, values, prop, len(witness.outputs)) for atom in chosen)
     tensors = prop.tensors or tuple(_ports(problem.model))
