@@ -6,10 +6,13 @@ its worst subproblems have their least bounds.
 """
 
 from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 
+from nnverify.attack import l1
 from nnverify.attack.execution import Execution
+from nnverify.bounds.l1 import find_ball
 from nnverify.ir.interval import Interval
 from nnverify.ir.query import ALL, CLAUSE, Candidate, Query
 from nnverify.native.arrays import FlagTable, Floats, Indices, Vector
@@ -35,6 +38,7 @@ class Attack:
         self._max_points = max(1, _MAX_ENTRIES // max(neurons, query.network.pass_work // 2))
         self._hints: list[Candidate] = []
         self._hunts = self.work = 0
+        self._query, self._ball = query, cache(partial(find_ball, query))
 
     def suggest(self, hints: Sequence[Candidate]) -> None:
         self._hints = [*self._hints, *hints][-_MAX_HINTS:]
@@ -42,6 +46,9 @@ class Attack:
     def hunt(self, case: int, boxes: Sequence[Interval], budget: int) -> list[Candidate]:
         """Points with a margin of at most 0, in some boxes of one case."""
         self._hunts += 1
+        if ball := self._ball(case):
+            self.work += 2 * l1.STEPS * (l1.STARTS * self._point_work + 20 * len(self._network.nodes) * _CALL_WORK)
+            return l1.hunt_in_ball(self._query, case, ball, self._execution, self._random)
         free = np.count_nonzero(boxes[0].lower < boxes[0].upper)
         is_wide = bool(free > (_FEW_INPUTS if self._hunts % 2 == 0 else _MANY_INPUTS))
         # Most hunts are short, and ever fewer are ever longer.

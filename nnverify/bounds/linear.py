@@ -81,7 +81,10 @@ class Propagation:
         known: Mapping[int, Interval],
         layout: Layout,
         outputs_only: bool = False,
+        least_on_inputs: Callable[[Block], Vector] | None = None,
     ) -> None:
+        """`least_on_inputs` bounds linear functions from below, on a region that is smaller than the box."""
+        self._least_on_inputs = least_on_inputs
         self._nodes, self._layout = network.nodes, layout
         self._gamma = pass_gamma(sum(node.size for node in self._nodes))
         self._slack: dict[int, Vector] = {}
@@ -140,7 +143,7 @@ class Propagation:
     def _tighten(self, index: int, wanted: Flags) -> None:
         node, wanted = self._nodes[index], wanted & self._layout.needed[index]
         assert isinstance(node, Affine)
-        if set(sources(node)) <= {0}:
+        if not node.terms or (set(sources(node)) == {0} and not self._least_on_inputs):
             return  # intervals are exact on the first layer
         (source, weights, _), *others = node.terms
         if not others and isinstance(self._nodes[source], Affine) and row_lengths(weights).max(initial=0) <= 1:
@@ -154,7 +157,9 @@ class Propagation:
             signs = np.repeat([1.0, -1.0], len(rows))
             multipliers, constant, paid = self.descend(index, Block.units(np.tile(rows, 2), signs), self._relaxations)
             least = constant - paid
-            if block := multipliers.get(0):
+            if (block := multipliers.get(0)) and self._least_on_inputs:
+                least += self._least_on_inputs(block)
+            elif block:
                 least += _offsets(block, box.lower, np.maximum) + _offsets(block, box.upper, np.minimum)
             ends[:, rows] = np.split(signs * below(least), 2)  # below turns an overflow into NaN
 

@@ -60,8 +60,8 @@ def _rows(path: str, text: str, delimiter: str) -> Iterator[_Row]:
     try:
         for record in reader:
             cells = list(map(str.strip, record))
-            is_comment = cells and cells[0].startswith("#") and not (cells[0] == "#" and any(cells[1:]))
-            if any(cells) and not is_comment:
+            heads_row_numbers = delimiter != " " and cells[:1] == ["#"] and any(cells[1:])
+            if any(cells) and (heads_row_numbers or not cells[0].startswith("#")):
                 yield _Row(reader.line_num, cells)
     except csv.Error as error:
         raise InputError(path, str(error), f"line {reader.line_num}") from None

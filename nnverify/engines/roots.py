@@ -1,5 +1,6 @@
 """The bounds that a search starts from, as `--tighten` asks."""
 
+from nnverify.bounds.l1 import ball_ranges, find_ball
 from nnverify.bounds.linear import Method, linear_ranges
 from nnverify.ir.interval import Interval
 from nnverify.ir.options import Options
@@ -16,7 +17,10 @@ def root_ranges(query: Query, case: int, options: Options) -> list[Interval]:
         return query.conditions.refuted(case, forms.lower)
 
     first: Method = "interval" if method == "interval" else "linear"
-    ranges = linear_ranges(query.network, query.box(case), first, None, options.threads, is_enough)
+    if first == "linear" and (ball := find_ball(query, case)):
+        ranges = ball_ranges(query, case, ball, options.threads)
+    else:
+        ranges = linear_ranges(query.network, query.box(case), first, None, options.threads, is_enough)
     if method in ("interval", "linear") or is_enough(ranges[-1]):
         return ranges
     from nnverify.solvers.tightening import solver_ranges

@@ -33,7 +33,7 @@ from nnverify.properties.settings import (
 )
 from nnverify.properties.statement import Claim, Section, Statement, Subject, below, closed_box, short
 
-_MOST_SIGNS = 6  # an L1 ball is written by its faces while it has at most 2⁶ of them
+_FEW_INPUTS = 6  # up to here an L1 ball is written by its 2ⁿ faces
 _EPSILON = "The greatest change, in the units of the samples."
 
 
@@ -53,7 +53,7 @@ class Centre(NamedTuple):
         models, sections = [self.model], list[Section]()
         if self.norm == "1":
             reach, centre = enclosing_l1_radius(self.sample, radius, self.scale), self.scale.applied(self.sample)
-            if np.count_nonzero((lower < centre) & (centre < upper)) <= _MOST_SIGNS:
+            if len(centre) <= _FEW_INPUTS:
                 sections = [Section("The faces of the L1 ball.", self._faces(centre, lower, upper, reach))]
             else:
                 # VNN-LIB has no absolute value, and no variables but those of networks.
