@@ -24,6 +24,7 @@ def identity(*shape):
         "2,0.5,-1.25,0.003\n0,0.1,2,7\n",
         "\ufeffa,Label,y,c\r\n0.5,2,-1.25,0.003\r\n\r\n0.1,0,2,7\r\n",
         "Test data\nExported;2024\n\na;b;c;class;\n0,5;-1,25;0,003;2;\n;;;;\n0,1;2;7;0;\n",
+        "#,a,b,note,c,label\n1,0.5,-1.25,seen,0.003,2\n#2,9,9,,9,0\n3,0.1,2,,7,0\n",
         ",0,1,2,target\n0,0.5,-1.25,0.003,2\n1,0.1,2,7,0\n",
         "# saved by NumPy\n0.5  -1.25 0.003 2.0\n0.1 2 7 0.0\n",
         '"0.5"\t"−1.25"\t"0.003"\t"2"\n"0.1"\t"2"\t"7"\t"0"\n',
@@ -41,6 +42,7 @@ def test_tables(tmp_path, text):
     [
         ("0.5,O.1,2\n1,2,3\n", "line 1, column 2: 'O.1' is not a finite number"),
         ("1,2,3\n1,,3\n", "line 2, column 2: the cell is empty"),
+        ("#DIV/0!,2,3\n1,2,3\n", "line 1, column 1"),
         ("1,2,3\n1,2\n", "line 2: it has 2 cells"),
         ("1,2,3\n1,nan,3\n", "line 2, column 2"),
         ("1\t1,234\t3\n", "two ways"),

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from nnverify.data.arrays import Array, is_numpy, numeric, read_arrays
 from nnverify.data.image import is_image, read_image
-from nnverify.data.table import Table, read_table
+from nnverify.data.table import LABEL_HEADING, Table, read_table
 from nnverify.frontend.files import read_file
 from nnverify.ir.errors import InputError
 from nnverify.ir.problem import Model
@@ -18,8 +17,6 @@ from nnverify.native.arrays import Vector
 
 Source = str | os.PathLike[str] | ArrayLike
 """A file, or the values themselves."""
-
-_LABEL_HEADING = re.compile(r"(true|class)?[ _]?(labels?|class|targets?|y|digit)", re.IGNORECASE)
 
 
 class Samples(NamedTuple):
@@ -118,7 +115,7 @@ def _fitted(samples: Samples, model: Model) -> Samples:
 def _from_table(path: str, table: Table, model: Model, label_column: str | None) -> Samples:
     places, size = [f"line {line}" for line in table.lines], math.prod(input_shape(model))
     if label_column is None and table.values.shape[1] != size + 1:
-        named = [heading for heading in table.headings if _LABEL_HEADING.fullmatch(heading) and heading.lower() != "y"]
+        named = [heading for heading in table.headings if LABEL_HEADING.fullmatch(heading) and heading.lower() != "y"]
         if not named:
             return Samples(path, table.values, None, places)
         label_column = named[0]
@@ -132,7 +129,7 @@ def _label_column(path: str, table: Table, classes: int, chosen: str | None) -> 
         if (column := (ends | {name: i for i, name in enumerate(table.headings)}).get(chosen)) is None:
             raise InputError(path, f"it has no column {chosen!r}; the label column is first, last or a heading")
         return column
-    named = [i for i, heading in enumerate(table.headings) if _LABEL_HEADING.fullmatch(heading)]
+    named = [i for i, heading in enumerate(table.headings) if LABEL_HEADING.fullmatch(heading)]
     named = [i for i in named if table.headings[i].lower() != "y"] or named  # y may also be a coordinate
     found = named or [i for i in ends.values() if _is_class(table.values[:, i], classes).all()]
     if len(found) == 1:

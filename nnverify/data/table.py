@@ -14,6 +14,8 @@ from nnverify.frontend.files import read_text
 from nnverify.ir.errors import InputError
 from nnverify.native.arrays import Floats
 
+LABEL_HEADING = re.compile(r"(true|class)?[ _]?(labels?|class|targets?|y|digit)", re.IGNORECASE)
+
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _MAY_MARK_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _ROW_NAMES = re.compile(r"|#|id|index|row|unnamed: 0|(file|image|sample)?[ _]?name|file|path", re.IGNORECASE)
@@ -44,6 +46,8 @@ def read_table(path: str) -> Table:
     columns = [i for i in range(filled[0], filled[-1] + 1) if i in filled or names.get(i)]
     if header and len(columns) > 1 and _ROW_NAMES.fullmatch(names.get(columns[0], "")):
         del columns[0]
+    remarks = [i for i in columns if names.get(i) and not LABEL_HEADING.fullmatch(names[i]) and _is_text(rows, i)]
+    columns = [i for i in columns if i not in remarks] or columns
     reader = _Numbers(path, rows, columns, delimiter)
     headings = [names.get(i, "") for i in columns] if header else []
     return Table(np.array([reader.of(row) for row in rows]), [row.line for row in rows], headings)
@@ -60,11 +64,18 @@ def _rows(path: str, text: str, delimiter: str) -> Iterator[_Row]:
     try:
         for record in reader:
             cells = list(map(str.strip, record))
-            heads_row_numbers = delimiter != " " and cells[:1] == ["#"] and any(cells[1:])
-            if any(cells) and (heads_row_numbers or not cells[0].startswith("#")):
+            if any(cells) and not _is_comment(cells, delimiter):
                 yield _Row(reader.line_num, cells)
     except csv.Error as error:
         raise InputError(path, str(error), f"line {reader.line_num}") from None
+
+
+def _is_comment(cells: list[str], delimiter: str) -> bool:
+    """A lone # heads a column of row numbers, and #DIV/0! is a spreadsheet's error."""
+    if cells[0] == "#":
+        return delimiter == " " or not any(cells[1:])
+    is_error = re.fullmatch(r"#[^\s\d.-]\S*", cells[0]) and any(map(_NUMBER.fullmatch, cells[1:]))
+    return cells[0].startswith("#") and not is_error
 
 
 def _split_header(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
@@ -81,6 +92,10 @@ def _split_header(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
         else:
             return header, [row for row in rows[position:] if row.cells != header]
     return header, []
+
+
+def _is_text(rows: list[_Row], column: int) -> bool:
+    return not any(re.search(r"\d", cell) for row in rows for cell in row.cells[column : column + 1])
 
 
 def _width(cells: list[str]) -> int:
