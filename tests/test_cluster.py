@@ -95,6 +95,19 @@ def test_files_travel_with_their_tasks_and_errors_name_the_users_own(cluster):
     assert done.stderr.startswith("error: ./textbook.onnx: is not text")
 
 
+def test_samples_and_second_networks_travel_too(cluster):
+    model, data = SPECS / "digits/digits.onnx", SPECS / "digits/test.npz"
+    done = cli("certify", model, data, "--epsilon=0.05", "--valid-range=0,1", "--first=10", *cluster.option)
+    assert "certified  70.00%" in done.stdout
+    good, regressed = (SPECS / f"controller/{name}.onnx" for name in ("good", "regressed"))
+    cli("spec", "equivalent", good, regressed, "--lower=0", "--upper=100,30", "--tolerance=0.1", "-o", "same.vnnlib")
+    write_list(".", *(f"\"[('f', '{good}'), ('g', '{other}')]\",same.vnnlib,60" for other in (good, regressed)))
+    assert (cli("batch", "list.csv", "--out", "out", *cluster.option).returncode, verdicts("out")) == (
+        0,
+        ["unsat", "sat"],
+    )
+
+
 def test_killing_a_dask_worker_or_the_batch_changes_no_result(cluster, endless):
     wanted = write_long_list(".")
     cli("batch", "list.csv", "--out", "calm", "--workers", "1")

@@ -16,7 +16,7 @@ _SINGLE = 2.0**-22  # room for rounding each value to float32
 def hunt_in_ball(
     query: Query, case: int, ball: Ball, execution: Execution, random: "np.random.Generator"
 ) -> list[Candidate]:
-    """Each start first follows one atom that the centre misses, and then whichever decides."""
+    """Most starts follow one atom that the centre misses, until they meet it. The others follow whichever decides."""
     conditions, (x, t), rows = query.conditions, ball.pairs, np.arange(len(ball.centre))
     forms, points = conditions.forms[conditions.atoms_of(case)], np.tile(ball.centre[:, None], STARTS)
     spare = _SINGLE * (np.abs(ball.centre[x]) + np.maximum(ball.down, ball.up)[x])
@@ -33,9 +33,11 @@ def hunt_in_ball(
         if ((margins := conditions.margin(case, atom_margins)) <= 0).any() and (step > STEPS // 2 or not step):
             return [Candidate(case, points[:, np.nanargmin(margins)].copy())]
         of_outputs = np.zeros_like(values[-1])
-        deciding = aims if step < STEPS // 2 else np.abs(atom_margins - margins).argmin(axis=0)
+        is_free = (np.arange(STARTS) % 4 == 0) | (atom_margins[aims, np.arange(STARTS)] <= 0)
+        deciding = np.where(is_free, np.abs(atom_margins - margins).argmin(axis=0), aims)
         of_outputs[forms[deciding], np.arange(STARTS)] = 1.0
         gradient = execution.gradient(values, of_outputs, softness).astype(float)
+        gradient = np.where(gradient.any(axis=0), gradient, random.normal(size=gradient.shape))  # off a plateau
         corners = ball.centre[:, None] - np.sign(gradient) * inner.knapsack(gradient, rows)[1]
         points += (corners - points) * np.maximum(2 / (step + 2), random.random(STARTS) < 0.1)
     return []

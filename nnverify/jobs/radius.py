@@ -39,6 +39,8 @@ def radius(
         search.learn(
             probe, solve(problem, joint, options, end, lambda e: None if isinstance(e, Statistics) else tell(e))
         )
+        if probe not in search.undecided:  # on a large model even the easy ones take a while
+            search.turn = max(search.turn, 2.5 * (time.monotonic() - now))
         tell(search.bracket)
     return Result(Verdict.UNSAT) if search.is_narrow else Result(Verdict.UNKNOWN, search.obstacle)
 
@@ -57,7 +59,7 @@ class _Bisection:
         self.bracket, self.turn = Radius(centre.label), _FIRST_TURN_SECONDS
         self.obstacle = "no radius that was tried could narrow the bracket"
         self._proofs, self._refuted = [0.0], math.inf
-        self._undecided: dict[float, Verdict] = {}
+        self.undecided: dict[float, Verdict] = {}
 
     @property
     def is_narrow(self) -> bool:
@@ -66,8 +68,8 @@ class _Bisection:
     def next_probe(self) -> float | None:
         while not self.is_narrow:
             low, high = self.bracket.proved, self._refuted
-            hard = sorted(probe for probe in self._undecided if low < probe < high)
-            timed_out = [probe for probe in hard if self._undecided[probe] == Verdict.TIMEOUT]
+            hard = sorted(probe for probe in self.undecided if low < probe < high)
+            timed_out = [probe for probe in hard if self.undecided[probe] == Verdict.TIMEOUT]
             # Beside radii that only need more time, a rough search is enough.
             fine = max(1 + self._gap, (timed_out[-1] / timed_out[0]) ** 0.25 if timed_out else 1) if hard else 1
             stretches = [(low, hard[0]), (hard[-1], high)] if hard else [(low, high)]
@@ -78,7 +80,7 @@ class _Bisection:
                 break
             self.turn *= 4
             for probe in timed_out:
-                del self._undecided[probe]
+                del self.undecided[probe]
         return None
 
     def _between(self, low: float, high: float) -> float:
@@ -101,7 +103,7 @@ class _Bisection:
             self._proofs.append(math.inf if probe * 1.005 >= self._whole else probe)
             self.bracket = self.bracket._replace(trusts=self.bracket.trusts or result.trusts)
         else:
-            self._undecided[probe], self.obstacle = result.verdict, result.reason or self.obstacle
+            self.undecided[probe], self.obstacle = result.verdict, result.reason or self.obstacle
         # A replayed witness outranks a proof in real arithmetic.
         standing = [proof for proof in self._proofs if not self.bracket.witness or proof < self.bracket.attained]
         self.bracket = self.bracket._replace(proved=max(standing, default=0.0))
