@@ -55,7 +55,9 @@ def radius(launch: Launch, /, model: str, gap: float, as_json: bool, **settings:
             click.echo(radius_json(latest, result, options), nl=False)
         elif result.verdict != Verdict.ERROR and latest.label is not None:
             click.echo(radius_text(latest), nl=False)
-    click.echo("\n".join(bounds_explanation(result, options)), err=True)
+    is_too_early = result.verdict == Verdict.TIMEOUT and latest.label is None
+    lines = [f"Not decided: {result.reason}."] if is_too_early else bounds_explanation(result, options)
+    click.echo("\n".join(lines), err=True)
     return STATUS[result.verdict]
 
 
