@@ -19,6 +19,7 @@ from nnverify.ir.options import Options
 from nnverify.ir.result import Verdict
 from nnverify.jobs.decide import decide
 from nnverify.jobs.load import load_problem
+from nnverify.jobs.vacuity import vacuity
 from nnverify.report.result_file import result_text
 
 SUM = mlp([([[1.0, 1.0]], [0.0])])
@@ -229,3 +230,13 @@ def test_two_copies_of_what_cannot_be_bounded_are_still_attacked():
     text = query(network(inputs=1) + network("g", "U", "V", 1, extra="(equal-to f)"), *box(size=1), *box("U", 1))
     assert verify(model, text + "(assert (> Y[0,0] (+ V[0,0] 0.5)))").verdict == Verdict.SAT
     assert verify(model, text + "(assert (> Y[0,0] (+ V[0,0] 1.0)))", attack=False).verdict == Verdict.UNKNOWN
+
+
+def test_a_gate_checks_hundreds_of_paired_inputs_for_contradictions(tmp_path):
+    size, model = 400, mlp([(np.ones((1, 400)), [0.0])])
+    networks = network(inputs=size) + network("g", "U", "V", size, extra="(equal-to f)")
+    near = [f"(<= -0.01 (- X[0,{i}] U[0,{i}]) 0.01)" for i in range(size // 2)] + tied(range(size // 2, size))
+    text = query(networks, *box(size=size), *box("U", size), *near, "(> Y[0,0] V[0,0])")
+    assert not vacuity(load_problem(*save(tmp_path, model, text))[0], thorough=True)
+    chain = "(assert (< X[0,7] (- X[0,9] 0.5))) (assert (< U[0,9] U[0,7]))"
+    assert "contradicts itself" in vacuity(load_problem(*save(tmp_path, model, text + chain))[0], thorough=True)

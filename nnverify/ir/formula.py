@@ -159,6 +159,29 @@ def atoms(formula: Formula) -> Iterator[Atom]:
             pending.extend(reversed(part.parts))
 
 
+def independent_parts(formula: Formula) -> list[Formula]:
+    """Conjuncts that share no variable, so that each can be solved alone. Those on outputs come first."""
+    if not isinstance(formula, And):
+        return [formula]
+    parents: dict[Variable, Variable] = {}
+
+    def root(variable: Variable) -> Variable:
+        while (parent := parents.get(variable, variable)) != variable:
+            parents[variable] = parents.get(parent, parent)
+            variable = parent
+        return variable
+
+    reads = [[variable for atom in atoms(part) for variable, _ in atom.form] or [("", 0)] for part in formula.parts]
+    for first, *others in reads:
+        for other in others:
+            lesser, greater = sorted([root(first), root(other)])
+            parents[lesser] = greater
+    groups: dict[Variable, list[Formula]] = {}
+    for part, (first, *_) in zip(formula.parts, reads, strict=True):
+        groups.setdefault(root(first), []).append(part)
+    return [all_of(groups[key]) for key in sorted(groups, reverse=True)]
+
+
 def reasons(formula: Formula, values: Assignment) -> list[Atom] | None:
     """Atoms that hold and together make the formula true; None if it is false."""
     if isinstance(formula, Atom):

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from nnverify.ir.formula import Atom, Formula, all_of, any_of, atoms
+from nnverify.ir.formula import Atom, Formula, all_of, any_of, atoms, independent_parts
 from nnverify.ir.matrix import absolute
 from nnverify.ir.network import Affine
 from nnverify.ir.problem import Box, Case
@@ -20,7 +20,7 @@ _LADDER = [*(-power for power in reversed(_POWERS)), 0.0, *_POWERS]
 def is_contradictory(box: Box, formula: Formula, solver: RationalSolver) -> bool:
     """Whether the formula is shown to have no solution in the box, whatever the outputs are."""
     try:
-        return solver.solve(_within(box, formula)) is None
+        return any(solver.solve(part) is None for part in independent_parts(_within(box, formula)))
     except OutOfBudgetError:
         return False
 
