@@ -21,3 +21,19 @@ def test_an_undefined_value_is_unknown_and_names_its_node():
     result = verify(model, text, engine="relu-bab", attack=False)
     assert result.verdict == "unknown"
     assert "may be undefined" in result.reason
+
+
+@pytest.mark.parametrize("engine", ["input-bab", "relu-bab"])
+def test_an_undefined_value_with_a_weight_of_0_is_not_ignored(engine):
+    nodes = [node("Log", "x", "a"), node("MatMul", "a,w", "b"), node("Greater", "b,zero", "g")]
+    model = model_of([*nodes, node("Cast", "g", to=TensorProto.FLOAT)], [1, 2], w=[[1.0], [0.0]], zero=0.0)
+    assert run_onnx(model, [2, -1]) == [0]
+    for second, verdicts in (((-1, 9), ("sat", "unknown")), ((1, 9), ("unsat",))):
+        assert verify(model, property_text(2, 1, [(2, 3), second], "(<= Y_0 0.5)"), engine=engine).verdict in verdicts
+
+
+@pytest.mark.parametrize("engine", ["auto", "input-bab"])
+def test_a_convolution_is_split_where_only_its_root_bounds_reach_outside_a_domain(engine):
+    nodes = [node("Conv", "x,w", "a"), node("Mul", "a,a", "s"), node("Sub", "s,a", "d"), node("Add", "d,c", "e")]
+    model = model_of([*nodes, node("Sqrt", "e")], [1, 1, 1, 3], w=[[[[1.0, 1.0]]]], c=0.3)
+    assert verify(model, property_text(3, 2, [(-1, 1)] * 3, "(>= Y_0 3)"), engine=engine).verdict == "unsat"

@@ -63,7 +63,8 @@ class Auto:
         self._say(f"{names[0]}: {reason}")
         self._contenders = [_Contender(name) for name in names]
         """The one whose turn it is comes first."""
-        self._favourite, self._turn_ends = self._contenders[0], _LEAD * _FIRST_TURN
+        self._favourite = self._best_suited = self._contenders[0]
+        self._turn_ends = _LEAD * _FIRST_TURN
         if query.network.has_chains and names == ["input-bab", "relu-bab"]:
             self._say("relu-bab first reduces the network to its unstable neurons")
             self._contenders.reverse()
@@ -78,11 +79,12 @@ class Auto:
         self._current.work += expansion.work
         return expansion
 
-    def is_restart_due(self) -> bool:
-        return self._is_turn_over() or (self._restarting is not None and self._restarting.is_restart_due())
+    def is_restart_due(self, is_stuck: bool = False) -> bool:
+        is_own = self._restarting is not None and self._restarting.is_restart_due(is_stuck)
+        return is_own or self._is_turn_over(is_stuck)
 
     def restart(self, left: Expansion) -> Expansion:
-        if not self._is_turn_over():
+        if not self._is_turn_over(not left.open):
             assert self._restarting
             expansion = self._restarting.restart(left)
             self._current.work += expansion.work
@@ -95,12 +97,15 @@ class Auto:
         turn = max(_FIRST_TURN, (last.work + following.work) // _LEAD)
         self._turn_ends = following.work + turn * (_LEAD if following is self._favourite else 1)
         self._say(f"{following.name} takes a turn: {last.name} has proved {last.proved:.2%}")
+        # A tie that stops the engine best suited is likely to stop the other, which then gets just this one turn.
+        is_final = (following.left and not following.left.open) or (not left.open and last is not self._best_suited)
         self._contenders.reverse()
         self._enter(following)
+        del self._contenders[1 if is_final else 2 :]
         return following.left or self._engine.start()
 
-    def _is_turn_over(self) -> bool:
-        return len(self._contenders) > 1 and self._current.work > self._turn_ends
+    def _is_turn_over(self, is_stuck: bool) -> bool:
+        return len(self._contenders) > 1 and (is_stuck or self._current.work > self._turn_ends)
 
     def _enter(self, contender: _Contender) -> None:
         if contender.engine is None:

@@ -12,11 +12,13 @@ from nnverify.ir.matrix import Matrix, Sparse, compact, entry_count, magnitude, 
 from nnverify.ir.network import Affine, Network, Node, Term, sources, with_sources
 from nnverify.ir.rounding import Precision, own_gamma
 
-_LARGE, _FILL_IN = 2**19, 3  # entries of a product, and how many times those of its factors
+_FILL_IN = 3  # how many times the entries of its factors a product may have, once it is large
+_LARGE, _LARGE_IF_CHAINED = 2**19, 2**15  # a network's first chain has a price: `input-bab` must reduce it
 
 
-def fuse(network: Network, precision: Precision) -> Network:
+def fuse(network: Network, precision: Precision, may_chain: bool = True) -> Network:
     """The errors of the result cover execution of the original in `precision`, and the fusion itself."""
+    large = _LARGE_IF_CHAINED if network.convolves else _LARGE
     nodes: list[Node] = [network.nodes[0]]
     # Each old node as an affine map of new nodes, or as a new node itself.
     meanings: list[Affine | int] = [0]
@@ -31,7 +33,8 @@ def fuse(network: Network, precision: Precision) -> Network:
     for node in network.nodes[1:]:
         if isinstance(node, Affine):
             for source, weights, _ in node.terms:
-                if isinstance(inner := meanings[source], Affine) and _stays_apart(weights, inner, node):
+                inner = meanings[source]
+                if may_chain and isinstance(inner, Affine) and _stays_apart(weights, inner, node, large):
                     meanings[source] = append_affine(inner)
             meanings.append(_substituted(node.executed_in(precision), meanings))
         else:
@@ -41,14 +44,14 @@ def fuse(network: Network, precision: Precision) -> Network:
     return Network(tuple(nodes))
 
 
-def _stays_apart(outer: Matrix, inner: Affine, reader: Affine) -> bool:
+def _stays_apart(outer: Matrix, inner: Affine, reader: Affine, large: int) -> bool:
     if any(isinstance(term.weights, Convolution) for term in (*inner.terms, *reader.terms)):
         return True
-    if not isinstance(outer, Sparse) or outer.shape[0] * sum(t.weights.shape[1] for t in inner.terms) < _LARGE:
-        return False
-    products = [(int(row_lengths(t.weights)[outer.columns].sum()), t.weights.shape[1]) for t in inner.terms]
-    entries = sum(min(count, outer.shape[0] * columns) for count, columns in products)
-    return entries > max(_LARGE, _FILL_IN * sum(map(entry_count, [outer, *(t.weights for t in inner.terms)])))
+    factors = [term.weights for term in inner.terms]
+    sizes = [outer.shape[0] * factor.shape[1] for factor in factors]
+    if sum(sizes) > large and isinstance(outer, Sparse):
+        sizes = [min(size, row_lengths(m)[outer.columns].sum()) for size, m in zip(sizes, factors, strict=True)]
+    return sum(sizes) > max(large, _FILL_IN * sum(map(entry_count, [outer, *factors])))
 
 
 def _substituted(node: Affine, meanings: list[Affine | int]) -> Affine:

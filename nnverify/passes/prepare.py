@@ -1,14 +1,17 @@
 """From a `Problem` to the `Query` that engines take."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nnverify.ir.compose import after, form_terms
 from nnverify.ir.formula import Form
+from nnverify.ir.functions import is_defined
 from nnverify.ir.matrix import selection
-from nnverify.ir.network import Affine, Input, Network, Term
+from nnverify.ir.network import Affine, Elementwise, Input, Network, Term
 from nnverify.ir.problem import Problem, hull
 from nnverify.ir.query import Query
-from nnverify.ir.rounding import REAL, Precision
+from nnverify.ir.rounding import REAL, TINY, Precision
 from nnverify.native.arrays import Indices, Vector
 from nnverify.passes.conditions import compile_conditions
 from nnverify.passes.fuse import fuse
@@ -27,7 +30,22 @@ def prepare(problem: Problem, precision: Precision) -> Query:
     is_fixed = lower == upper
     free = np.flatnonzero(~is_fixed)
     folded = after(_embedding(free, np.where(is_fixed, lower, 0.0), 0), exported) if is_fixed.any() else exported
-    return Query(cases, conditions, precision, executed, exported, fuse(folded, precision), free)
+    return Query(cases, conditions, precision, executed, exported, fuse(_guarded(folded), precision), free)
+
+
+def _guarded(network: Network) -> Network:
+    """An undefined value spoils an execution even where its weight is 0, since 0·NaN is NaN.
+
+    So every form gets a vanishing error in each value that may be undefined, and has no bounds unless that has.
+    """
+    *nodes, forms = network.nodes
+    assert isinstance(forms, Affine)
+    guards = [
+        Term(index, np.zeros((forms.size, node.size)), np.full((forms.size, node.size), TINY))
+        for index, node in enumerate(nodes)
+        if isinstance(node, Elementwise) and not is_defined(node.function, node.exponent, -1.0, 1.0)
+    ]
+    return Network((*nodes, replace(forms, terms=(*forms.terms, *guards))))
 
 
 def _embedding(positions: Indices, rest: Vector, roundings: int) -> Network:

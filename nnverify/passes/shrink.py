@@ -1,14 +1,18 @@
 """Rewrites a query over its unstable neurons alone, with one explicit matrix before each nonlinear node."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nnverify.bounds.linear import linear_ranges
-from nnverify.bounds.reduced import Reduced, reduce
+from nnverify.bounds.reduced import MAX_ENTRIES, Reduced, reduce
 from nnverify.ir.interval import Interval
-from nnverify.ir.matrix import compact
+from nnverify.ir.matrix import compact, entry_count, sparse
 from nnverify.ir.network import Affine, Input, Network, Node, Term, sources, with_sources
 from nnverify.ir.problem import hull
 from nnverify.ir.query import Query
+from nnverify.ir.rounding import REAL
+from nnverify.passes.fuse import fuse
 
 
 def without_chains(query: Query, threads: int, reduced: Reduced | None = None) -> Query:
@@ -19,7 +23,17 @@ def without_chains(query: Query, threads: int, reduced: Reduced | None = None) -
         whole = hull(query.cases)
         box = Interval(whole.lower, whole.upper).part(query.free)
         reduced = reduce(query.network, linear_ranges(query.network, box, threads=threads), threads)
+    if not reduced.is_finite and sum(map(entry_count, query.network.matrices)) < MAX_ENTRIES:
+        return query._replace(network=_multiplied_out(query.network))  # a smaller box may yet have bounds
     return query._replace(network=_network_of(reduced), is_renumbered=True)
+
+
+def _multiplied_out(network: Network) -> Network:
+    def explicit(term: Term) -> Term:
+        return Term(term.source, sparse(term.weights), None if term.error is None else sparse(term.error))
+
+    nodes = [replace(n, terms=tuple(map(explicit, n.terms))) if isinstance(n, Affine) else n for n in network.nodes]
+    return fuse(Network(tuple(nodes)), REAL, may_chain=False)
 
 
 def _network_of(reduced: Reduced) -> Network:

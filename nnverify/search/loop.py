@@ -66,7 +66,9 @@ class Search:
         return Outcome(self._verdict(), self._statistics(), self._witness, next(iter(self._undecided), None))
 
     def _is_worth_going_on(self) -> bool:
-        return bool(self._frontier or self._running) and not self._witness
+        return (
+            bool(self._frontier or self._running or (self._undecided and self._is_restart_due())) and not self._witness
+        )
 
     def _verdict(self) -> Verdict:
         if self._witness:
@@ -127,7 +129,7 @@ class Search:
                 self._witness = self._replay(candidate)
 
     def _is_restart_due(self) -> bool:
-        return bool(self._restarting and self._restarting.is_restart_due())
+        return bool(self._restarting and self._restarting.is_restart_due(not (self._frontier or self._running)))
 
     def _restart(self) -> None:
         assert self._restarting

@@ -53,7 +53,8 @@ class Engine(Protocol):
 class Restarting(Protocol):
     """An engine that now and then takes back all that is left, to go on in another way."""
 
-    def is_restart_due(self) -> bool: ...
+    def is_restart_due(self, is_stuck: bool = False) -> bool:
+        """`is_stuck` says that all that is left is undecided."""
 
     def restart(self, left: Expansion) -> Expansion:
         """No `expand` runs meanwhile. What is returned replaces what was left, and must cover it."""

@@ -8,7 +8,7 @@ from nnverify.bounds.neurons import is_unstable
 from nnverify.bounds.shrink import shrink, system_at
 from nnverify.bounds.system import UNUSED, RowErrors, System, find_repeats
 from nnverify.bounds.tighten import INTERVALS, tighten
-from nnverify.engines.input_bab.branch import choose_axis, share_loss
+from nnverify.engines.input_bab.branch import BY_WIDTH, choose_axis, share_loss
 from nnverify.engines.input_bab.formula import close_refuted, fold_boxes, fold_margins
 from nnverify.engines.input_bab.probe import probe
 from nnverify.engines.input_bab.workspace import (
@@ -94,8 +94,9 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace, rules: R
         space.candidate, space.margins, space.deciding,
     )  # fmt: skip
     unstable = _count_unstable(system, lower, upper)
-    axis = choose_axis(rules.axis, lower, upper, findings.scores[clause])
     noise = 2 * findings.paid[clause]
+    # The loss says nothing of a neuron that has no bounds.
+    axis = choose_axis(rules.axis if noise < math.inf else BY_WIDTH, lower, upper, findings.scores[clause])
     if notes[AGE] > 0 and _slack_is_stale(notes, margin, noise):
         _leave(space, False)
         return False

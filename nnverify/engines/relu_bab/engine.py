@@ -61,8 +61,8 @@ class ReluBab:
         self._work += work
         return step._replace(open=stack, nodes=nodes, work=work)
 
-    def is_restart_due(self) -> bool:
-        return 0 < self._patience < self._work
+    def is_restart_due(self, is_stuck: bool = False) -> bool:
+        return not is_stuck and 0 < self._patience < self._work
 
     def restart(self, left: Expansion) -> Expansion:
         """A clause keeps its tree unless the tighter root is worth starting again."""
