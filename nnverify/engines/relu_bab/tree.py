@@ -22,6 +22,7 @@ _TIE = 2.0**-16  # of a scaled bound
 _TRIALS, _INFERRED = 4, 8
 # A subproblem is far from a proof if its gap is so many times the greatest loss of one neuron.
 _FAR, _VERY_FAR = 2.0, 6.0
+_INFERENCE_SHARE = 0.25  # of the work of bounding; the worst subproblems get it
 
 
 class Bundle(NamedTuple):
@@ -51,7 +52,7 @@ class Tree:
         self._setting, self._optimum, self.dual = setting, optimum, root.dual
         self.nbytes, self.is_settled = sum(array.nbytes for array in optimum[1:]), False
         self.is_tied = bool(optimum.bound[0] > -_TIE)
-        self._lock = threading.Lock()
+        self._lock, self._credit = threading.Lock(), 0.0
 
     @property
     def subproblem(self) -> Subproblem:
@@ -100,12 +101,15 @@ class Tree:
         order = np.flatnonzero(is_open)[np.argsort(optimum.bound[is_open])]
         optimum = optimum.part(order)
         distance = -optimum.bound / optimum.loss.max(axis=0, initial=0)
-        if len(very_far := np.flatnonzero(distance > _VERY_FAR)):
+        self._credit += _INFERENCE_SHARE * work
+        very_far = np.flatnonzero(distance > _VERY_FAR)[: max(0, int(self._credit / dual.work(2 * _INFERRED, 12)))]
+        self._credit -= (inference := dual.work(2 * _INFERRED * len(very_far), 12))
+        if len(very_far):
             optimum = optimum.updated(very_far, with_inferred_ranges(dual, optimum.part(very_far), _INFERRED))
         rows = choose(dual, optimum)
         if len(far := np.flatnonzero(distance > _FAR)):
             rows[far] = choose(dual, optimum.part(far), _TRIALS)
-        work += self.dual.work(len(far), 4 * _TRIALS) + self.dual.work(len(very_far), 2 * _INFERRED * 12)
+        work += dual.work(2 * _TRIALS * len(far), 2) + inference
         splits = Splits.at(dual, optimum, margins(dual, optimum), rows)
         return Outcome(Bundle(self, splits, shares[order]), weakest, work)
 
