@@ -19,9 +19,11 @@ from nnverify.ir.interval import Interval
 from nnverify.ir.rounding import TINY, own_gamma
 from nnverify.native.arrays import Flags, Indices, Table, Vector
 
-_ROUNDS, _STEPS, _RATE = 8, 25, 0.3
-_LEAST_GAIN = 0.02  # of a round, as a share of the gap
-_LEAST_SHARE = 0.01  # of the best cut's promise, or of the largest multiplier
+_ROUNDS, _STEPS, _RATE = 30, 25, 0.3
+# A tree doubles with about each multiple of one neuron's loss in its gap. The larger it is going to be, the smaller
+# the gain that pays for a round: this share of the gap, halved for each such multiple.
+_LEAST_GAIN = 0.3
+_LEAST_SHARE = 0.005  # of the best cut's promise, or of the largest multiplier
 
 
 class _Cuts(NamedTuple):
@@ -46,7 +48,7 @@ def with_hull_cuts(base: Dual, optimum: Optimum) -> tuple[Dual, Optimum, int]:
         work, gain, gap = work + dual.work(1, _STEPS + 10), gap + optimum.bound[0], -optimum.bound[0]
         if not gap > 0:
             break
-        is_last = round_ == _ROUNDS or gain < _LEAST_GAIN * gap
+        is_last = round_ == _ROUNDS or not gain > gap * _LEAST_GAIN * 0.5 ** min(gap / optimum.loss.max(), 7)
         found = [own.part(own.owners < 0) for own in cuts] if is_last else _violated(dual, optimum, strips)
         pairs = zip(_used(dual, optimum, cuts), found, strict=True)
         cuts = [_Cuts._make(map(np.concatenate, zip(*pair, strict=True))) for pair in pairs]
@@ -58,13 +60,13 @@ def with_hull_cuts(base: Dual, optimum: Optimum) -> tuple[Dual, Optimum, int]:
 
 
 def _violated(dual: Dual, optimum: Optimum, strips: list[Strip]) -> list[_Cuts]:
-    """The cuts that promise most, if together they promise enough."""
+    """The cuts that promise most."""
     values = dual.unscaled(optimum.values)[0]
     pulls = np.maximum(-optimum.lam[dual.inputs :, 0], 0) / dual.scale[: dual.reduced.unstable]
     pulls *= optimum.loss[: len(pulls), 0] > _LEAST_SHARE / 4 * optimum.loss.max()
     found = [_separate(dual, strip, values, pulls) for strip in strips]
     promises = np.concatenate([new.multipliers for new in found])
-    floor = _LEAST_SHARE * promises.max() if promises.sum() > -_LEAST_GAIN * optimum.bound[0] else np.inf
+    floor = _LEAST_SHARE * promises.max(initial=0.0)
     return [new._replace(multipliers=0 * new.offsets).part(new.multipliers > floor) for new in found]
 
 
