@@ -46,11 +46,18 @@ def test_mistakes_are_named():
         (Implies(CUBE, Y[2] > 0), {}, r"for the model, X has shape \(3,\) and Y has shape \(2,\)"),
         (Implies(np.ones((3, 1)) >= X, Y > 0), {}, "do not match"),
         (Implies(CUBE, Y * Y > 0), {}, "only linear"),
+        (Implies(CUBE, []), {}, "claims nothing"),
         (Implies(CUBE, Y > 0), {"engin": "lp"}, "did you mean engine"),
         ("missing.vnnlib", {}, "missing.vnnlib: cannot be read"),
     ]:
         with pytest.raises(InputError, match=message):
             nnverify.verify(SUMS, prop, **options)
+
+
+def test_an_assert_cannot_pass_by_accident():
+    assert not nnverify.verify(SUMS, Implies(CUBE, iter([Y > 9])))
+    data = {"data": [[1, 0, 0], [-1, 0, 0]], "labels": [0, 0], "epsilon": 0.1, "jobs": 1}
+    assert [bool(nnverify.certify(SUMS, at_least=share, **data)) for share in (0.5, 0.6)] == [True, False]
 
 
 def test_assert_verified_fails_readably_and_refuses_an_empty_region():

@@ -10,6 +10,7 @@ import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from support import SPECS, cli, forward, mlp, model_of, node, random_layers, run_onnx, seeds
 
 from nnverify.bounds.l1 import ball_ranges, find_ball
@@ -106,6 +107,41 @@ def test_a_single_score_and_a_lowest_score(saved):
         assert answer(model, Robustness([sign], epsilon=epsilon, label=int(sign > 0))).verdict == verdict
     three = saved(mlp([(np.eye(3), np.zeros(3))]))
     assert answer(three, Robustness([0, 4, 4.1], epsilon=1, label=0, lowest=True)).verdict == "unsat"
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [node("Sigmoid", "x", "s"), node("Sub", "one,s")],
+        [node("Exp", "x", "e"), node("Add", "e,one", "d"), node("Div", "one,d")],
+        [node("Tanh", "x", "t"), node("Add", "t,one", "d"), node("Mul", "d,half")],
+    ],
+)
+def test_a_probability_changes_class_at_one_half_however_it_is_computed(saved, nodes):
+    assert b"score of 0.5," in spec(saved(model_of(nodes, [1, 1], one=1.0, half=0.5)), Robustness([1], epsilon=2))
+
+
+@pytest.mark.parametrize("nodes", [[node("Softplus", "x")], [node("Sigmoid", "x", "s"), node("Log", "s")]])
+def test_a_score_of_one_sign_names_no_class(saved, nodes):
+    with pytest.raises(InputError, match="names no class"):
+        spec(saved(model_of(nodes, [1, 1])), Robustness([1], epsilon=2))
+
+
+def test_pixels_in_unclear_units_are_refused(tmp_path):
+    Image.fromarray(pixels := (np.load(TEST)["x"][0].reshape(8, 8) * 255).astype(np.uint8)).save(tmp_path / "a.png")
+    for sample, std in [(pixels, None), (tmp_path / "a.png", 255)]:
+        with pytest.raises(InputError, match="--valid-range 0,255"):
+            spec(DIGITS, Robustness(sample, epsilon=8 / 255, std=std))
+        assert b"from 0 to 255" in spec(DIGITS, Robustness(sample, epsilon=8, std=255, valid_range=(0, 255)))
+
+
+def test_spec_never_replaces_the_weights_of_either_model(tmp_path):
+    model, weights = tmp_path / "model.onnx", tmp_path / "weights"
+    onnx.save(mlp([(np.ones((10, 64)), np.zeros(10))]), model, save_as_external_data=True, location=weights.name)
+    before = weights.read_bytes()
+    for pair in [(model, DIGITS), (DIGITS, model)]:
+        done = cli("spec", "equivalent", *pair, "--lower", "0", "--upper", "1", "--tolerance", "1", "-o", weights)
+        assert ("is an input" in done.stderr, weights.read_bytes()) == (True, before)
 
 
 def test_mean_and_std_go_by_channel(saved):

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from nnverify.cli.launch import Launch
-from nnverify.cli.options import verification_options
+from nnverify.cli.options import reword, verification_options
 from nnverify.cli.outputs import WritingCommand, report_option
 from nnverify.ir.options import Options
 from nnverify.jobs.batch.run import Batch, run_batch
@@ -61,6 +61,4 @@ def batch(launch: Launch, /, report: str | None, **settings: Any) -> int:
 
 
 batch.params = [parameter for parameter in batch.params if parameter.name != "trace"]
-for _parameter in batch.params:
-    if isinstance(_parameter, click.Option):
-        _parameter.help = _HELP.get(_parameter.name or "", _parameter.help)
+reword(batch, _HELP)

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from nnverify.cli.described import arguments_help, described_by, reword, take
+from nnverify.cli.described import arguments_help, described_by, take
 from nnverify.cli.launch import STATUS
-from nnverify.cli.options import verification_options
+from nnverify.cli.options import reword, verification_options
 from nnverify.cli.outputs import WritingCommand, report_option
 from nnverify.ir.options import Options
 from nnverify.jobs.certify import SAMPLE_SECONDS

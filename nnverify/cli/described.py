@@ -41,9 +41,3 @@ def arguments_help(kind: type[Settings]) -> str:
 def take(kind: type[Described], settings: dict[str, Any]) -> Described:
     """Removes its settings from those of a command."""
     return kind(**{field.name: value for field in fields(kind) if (value := settings.pop(field.name)) is not None})
-
-
-def reword(command: click.Command, helps: dict[str, str]) -> None:
-    for parameter in command.params:
-        if isinstance(parameter, click.Option):
-            parameter.help = helps.get(parameter.name or "", parameter.help)

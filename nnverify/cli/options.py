@@ -37,3 +37,9 @@ def finite(context: click.Context, parameter: click.Parameter, value: float | No
     if value is not None and not math.isfinite(value):
         raise click.BadParameter(f"{value} is not a finite number.")
     return value
+
+
+def reword(command: click.Command, helps: dict[str, str]) -> None:
+    for parameter in command.params:
+        if isinstance(parameter, click.Option):
+            parameter.help = helps.get(parameter.name or "", parameter.help)

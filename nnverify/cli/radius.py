@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from nnverify.cli.described import arguments_help, described_by, reword, take
+from nnverify.cli.described import arguments_help, described_by, take
 from nnverify.cli.launch import STATUS, Launch
-from nnverify.cli.options import finite, verification_options
+from nnverify.cli.options import finite, reword, verification_options
 from nnverify.ir.options import Options
 from nnverify.ir.radius import GAP, SECONDS, Radius
 from nnverify.ir.result import Event, Verdict

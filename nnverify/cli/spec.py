@@ -8,6 +8,8 @@ import click
 
 from nnverify.cli.described import arguments_help, described_by, take
 from nnverify.ir.errors import InputError
+from nnverify.jobs.gate.described import files_read
+from nnverify.jobs.inputs import run_inputs
 from nnverify.properties.kinds import KINDS
 from nnverify.report.result_file import write_output
 
@@ -35,12 +37,11 @@ def _add_command(name: str, kind: Any) -> None:
             raise click.UsageError("VNN-LIB 1.0 cannot declare float32; give --arithmetic float32 to `nnverify run`.")
         claim = take(kind, settings)
         content = write_spec(model, claim, vnnlib, arithmetic or "float32")
+        read = run_inputs([model], files_read(claim))
         if output is None:
             with suppress(BrokenPipeError):
                 click.echo(content, nl=False)
-        elif os.path.exists(output) and any(
-            os.path.samefile(output, path) for path in (model, *claim.paths().values())
-        ):
+        elif os.path.exists(output) and any(os.path.samefile(output, path) for path in read):
             raise InputError(output, "is an input of this command, so it cannot be its output")
         else:
             write_output(output, content)

@@ -82,7 +82,8 @@ def with_labels(samples: Samples, labels: Array, source: str, model: Model) -> S
         raise InputError(source, f"there are {count:,} samples, but the labels have shape {list(labels.shape)}")
     for index in np.flatnonzero(~_is_class(labels.ravel(), classes))[:1]:
         cause = f"the label is {labels.flat[index]:g}, but the model's classes are numbered 0 to {classes - 1}"
-        raise samples._replace(source=source).error(index, cause)
+        hint = "; if the labels count from 1, subtract 1" * bool(_is_class(labels - 1.0, classes).all())
+        raise samples._replace(source=source).error(index, cause + hint)
     return samples._replace(labels=labels.ravel().astype(int))
 
 
@@ -94,6 +95,11 @@ def fits(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
 
 def _is_class(values: Array, classes: int) -> Array:
     return np.isin(values, np.arange(classes))
+
+
+def _may_be_labels(column: Array, classes: int) -> bool:
+    """Also if they are ±1, count from 1 or have a typing error: or else a column of zeros would be taken for them."""
+    return bool(np.isin(column, np.arange(-1, classes + 1)).mean() >= 0.5)
 
 
 def _fitted(samples: Samples, model: Model) -> Samples:
@@ -131,13 +137,13 @@ def _label_column(path: str, table: Table, classes: int, chosen: str | None) -> 
         return column
     named = [i for i, heading in enumerate(table.headings) if LABEL_HEADING.fullmatch(heading)]
     named = [i for i in named if table.headings[i].lower() != "y"] or named  # y may also be a coordinate
-    found = named or [i for i in ends.values() if _is_class(table.values[:, i], classes).all()]
+    found = named or [i for i in ends.values() if _may_be_labels(table.values[:, i], classes)]
     if len(found) == 1:
         return found[0]
     cause = f"its rows have {ends['last'] + 1} values, one more than the model's input, and "
     if found:
         raise InputError(path, cause + "more than one could be the label; give --label-column first, last or HEADING")
-    raise InputError(path, cause + f"neither the first nor the last is always a label from 0 to {classes - 1}")
+    raise InputError(path, cause + f"neither the first nor the last holds labels from 0 to {classes - 1}")
 
 
 def image_files(folder: str) -> list[str]:

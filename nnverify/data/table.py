@@ -17,6 +17,7 @@ from nnverify.native.arrays import Floats
 LABEL_HEADING = re.compile(r"(true|class)?[ _]?(labels?|class|targets?|y|digit)", re.IGNORECASE)
 
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+_VALUE = re.compile(rf"{_NUMBER.pattern}|#N/?[AVD]|#[A-Z/0]+[!?]|nan|NaN")  # or what stands for a failed one
 _MAY_MARK_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _ROW_NAMES = re.compile(r"|#|id|index|row|unnamed: 0|(file|image|sample)?[ _]?name|file|path", re.IGNORECASE)
 _COUNTED_HEADINGS = 8  # from this width on, a first row 0,1,2,... is pandas' header and not a sample
@@ -74,7 +75,7 @@ def _is_comment(cells: list[str], delimiter: str) -> bool:
     """A lone # heads a column of row numbers, and #DIV/0! is a spreadsheet's error."""
     if cells[0] == "#":
         return delimiter == " " or not any(cells[1:])
-    is_error = re.fullmatch(r"#[^\s\d.-]\S*", cells[0]) and any(map(_NUMBER.fullmatch, cells[1:]))
+    is_error = re.fullmatch(r"#[^\s\d.-]\S*", cells[0]) and any(map(_VALUE.fullmatch, cells[1:]))
     return cells[0].startswith("#") and not is_error
 
 
@@ -82,7 +83,7 @@ def _split_header(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
     """Titles go. A row as wide as the last, with some numbers in it, is data: a typing error must not hide it."""
     width, header = _width(rows[-1].cells) if rows else 0, list[str]()
     for position, (_, cells) in enumerate(rows):
-        numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
+        numbers = [cell for cell in cells if _VALUE.fullmatch(cell)]
         has_words, is_wide = len(numbers) < _width(cells), _width(cells) >= width - 1
         is_counted = numbers == list(map(str, range(len(numbers)))) and not header and position + 1 < len(rows)
         if numbers and is_counted and (len(numbers) >= _COUNTED_HEADINGS or (len(numbers) > 1 and not cells[0])):

@@ -39,6 +39,10 @@ class Accuracy(NamedTuple):
     at_least: float | None = None  # the certified accuracy that is required
     trusts: str = ""  # what some proofs take on trust, if anything
 
+    def __bool__(self) -> bool:
+        """Whether the requirement is met. As a tuple it would be true in any `assert`."""
+        return self.verdict == Verdict.UNSAT
+
     def having(self, *fates: Fate) -> list[SampleResult]:
         return [sample for sample in self.samples if sample.fate in fates]
 

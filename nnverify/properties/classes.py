@@ -2,11 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from nnverify.ir.errors import InputError
 from nnverify.ir.formula import Formula, all_of, negation
+from nnverify.ir.interval import Interval, node_range
 from nnverify.ir.problem import Model
+from nnverify.ir.rounding import REAL
 from nnverify.native.arrays import Vector
 from nnverify.properties.statement import below, sizes
+
+_FAR, _NEAR = 1e9, 1e-4  # as good as any input, and as good as equal
 
 
 class Classes(NamedTuple):
@@ -22,8 +28,8 @@ class Classes(NamedTuple):
         if len(model.outputs) > 1:
             names = ", ".join(port.name for port in model.outputs)
             raise InputError(model.path, f"it has several outputs ({names}), where a classifier has one of scores")
-        is_probability = (model.endings[0].lower, model.endings[0].upper) == (0, 1)
-        return Classes(sizes(model)[1], -1 if lowest else 1, 0.5 if is_probability else 0.0, first)
+        scores = sizes(model)[1]
+        return Classes(scores, -1 if lowest else 1, _threshold(model) if scores == 1 else 0.0, first)
 
     @property
     def labels(self) -> range:
@@ -51,3 +57,20 @@ class Classes(NamedTuple):
     def loses(self, label: int) -> Formula:
         """A tie is a loss."""
         return negation(self.leads(label))
+
+
+@np.errstate(all="ignore")
+def _threshold(model: Model) -> float:
+    """Of a single score. With one that it can never cross, every sample would be robust."""
+    ranges = [Interval(*(np.full(sizes(model)[0], end) for end in (-_FAR, _FAR)))]
+    for _, node in model.network.steps:
+        lower, upper = node_range(node, ranges, REAL)
+        ranges.append(Interval(np.where(abs(lower) < 1 / _FAR, 1 / _FAR, lower), upper))  # or a log has no range
+    ending = model.endings[0]
+    least, most = max(ending.lower, ranges[-1].lower[0]), min(ending.upper, ranges[-1].upper[0])
+    if (ending.lower, ending.upper) == (0, 1) or max(abs(least), abs(most - 1)) < _NEAR:
+        return 0.5
+    if least > -_NEAR or most < _NEAR or "int" in model.outputs[0].dtype:
+        cause = "its one output is neither a logit, of either sign, nor a probability from 0 to 1, so it names no class"
+        raise InputError(model.path, f"{cause}; export the scores, or limit the output with a range property")
+    return 0.0

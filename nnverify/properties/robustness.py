@@ -34,6 +34,7 @@ from nnverify.properties.settings import (
 from nnverify.properties.statement import Claim, Section, Statement, Subject, below, closed_box, short
 
 _FEW_INPUTS = 6  # up to here an L1 ball is written by its 2ⁿ faces
+_IN_LEVELS = "with epsilon, mean and std in those units (--std 255 for a model that takes 0 to 1)"
 _EPSILON = "The greatest change, in the units of the samples."
 
 
@@ -133,6 +134,13 @@ class Perturbation(Settings):
         mean, std = (_per_input(getattr(self, name), name, model, usual) for name, usual in (("mean", 0), ("std", 1)))
         if not (std > 0).all():
             raise InputError("", f"std has the value {short(std.min())}, but must be above 0")
+        # In the wrong units the model often still gives a class, and keeps it over a region that nobody meant.
+        if self.valid_range is None and samples.values.dtype == np.uint8 and samples.values.max() > 1:
+            cause = "its values are bytes, whose units must be stated: give --valid-range 0,255"
+            raise InputError(samples.source, f"{cause}, {_IN_LEVELS}")
+        if self.valid_range is None and has_images and max(mean.max(), std.max()) > 1:
+            cause = "an image is read from 0 to 1, but the mean or the std is above 1: give --valid-range 0,255"
+            raise InputError(samples.source, f"{cause}, {_IN_LEVELS}")
         return samples, Scale(valid, mean, std)
 
 
@@ -157,7 +165,8 @@ def valid_sample(samples: Samples, index: int, scale: Scale) -> Vector:
         is_end = np.isin(sample, np.array(scale.valid, np.float32))
     for i in np.flatnonzero(((sample < least) | (sample > most)) & ~is_end)[:1]:
         cause = f"value {i} is {short(sample[i])}, outside the valid range from {short(least)} to {short(most)}"
-        raise samples.error(index, cause)
+        are_bytes = samples.values.dtype == np.uint8 and most <= 1
+        raise samples.error(index, cause + f"; for bytes give --valid-range 0,255, {_IN_LEVELS}" * are_bytes)
     return np.clip(sample, least, most)
 
 

@@ -6,7 +6,7 @@ on arrays of exact linear forms, so indexing and broadcasting are its own.
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NoReturn
@@ -145,6 +145,11 @@ class Where(Claim):
 
     given: Condition | Sequence[Condition]
 
+    def __post_init__(self) -> None:
+        """An iterator can be read only once, and is then a list of no conditions, which always holds."""
+        for name, conditions in vars(self).items():
+            object.__setattr__(self, name, _listed(conditions))
+
     def formulas(self, model: Model) -> list[Formula]:
         return [_formula(self.given, model)]
 
@@ -165,11 +170,21 @@ class Implies(Where):
     then: Condition | Sequence[Condition]
 
     def formulas(self, model: Model) -> list[Formula]:
+        if not self.then:
+            raise ValueError("it claims nothing, since its list of conclusions is empty")
         return [*super().formulas(model), negation(_formula(self.then, model))]
 
 
+def _listed(conditions: Condition | Sequence[Condition]) -> list[Condition]:
+    return (
+        list(conditions)
+        if isinstance(conditions, Iterable) and not isinstance(conditions, _Expression)
+        else [conditions]
+    )
+
+
 def _formula(conditions: Condition | Sequence[Condition], model: Model) -> Formula:
-    parts = [conditions] if isinstance(conditions, _Expression) else conditions
+    parts = _listed(conditions)
     if not all(isinstance(part, Condition) for part in parts):
         raise TypeError("a condition must compare X or Y with something")
     return all_of(_joined(all_of, part._value(model)).formula for part in parts)

@@ -56,7 +56,9 @@ class _Writer:
         if isinstance(formula, Atom):
             return self._comparison(formula)
         match formula:
-            case And([Atom(strict=False) as atom, other]) if negation(other) == atom._replace(strict=True):
+            case And([Atom(limit=float(), strict=False) as atom, other]) if negation(other) == atom._replace(
+                strict=True
+            ):
                 return self._comparison(atom, self.equals)
         indent = "\n" + "    " * depth
         parts = "".join(indent + self.formula(part, depth + 1) for part in formula.parts)

@@ -11,6 +11,7 @@ from nnverify.data.samples import image_files
 from nnverify.ir.errors import InputError
 from nnverify.ir.options import unknown_key
 from nnverify.jobs.gate.commands import not_an_option
+from nnverify.jobs.inputs import run_inputs
 from nnverify.properties.kinds import KINDS, Ready
 from nnverify.properties.robustness import DataSet
 
@@ -33,8 +34,11 @@ def read_stated(key: str, table: object, folder: str) -> Stated:
 
 
 def files_read(stated: Stated) -> Iterator[str]:
-    for path in stated.paths().values():
-        yield from [os.path.join(path, name) for name in image_files(path)] if os.path.isdir(path) else [path]
+    for key, path in stated.paths().items():
+        if os.path.isdir(path):
+            yield from (os.path.join(path, name) for name in image_files(path))
+        else:
+            yield from run_inputs([path], []) if key == "other" else [path]
 
 
 def setting_words(stated: Stated) -> list[str]:

@@ -33,7 +33,9 @@ class Finding(NamedTuple):
 
     def reasons(self) -> list[str]:
         options = self.options or Options()
-        lines = accuracy_lines(self.accuracy) if self.accuracy else explanation(self.result, options, self.seconds)
+        if self.accuracy is not None:
+            return list(map(printable, accuracy_lines(self.accuracy)))
+        lines = explanation(self.result, options, self.seconds)
         return list(map(printable, [*lines, *([f"Saved as {self.counterexample}"] if self.counterexample else [])]))
 
     def details(self) -> list[str]:

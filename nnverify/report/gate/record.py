@@ -44,6 +44,6 @@ def _entry(finding: Finding) -> dict[str, Any]:
         "trusts": finding.result.trusts or None,
         "seconds": finding.seconds,
         "counterexample": finding.counterexample,
-        "accuracy": accuracy_totals(finding.accuracy) if finding.accuracy else None,
+        "accuracy": None if finding.accuracy is None else accuracy_totals(finding.accuracy),
         "command": finding.command,
     }
