@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnverify.bounds.dual.lines import Frame, Lines, Singles, lines_for
+from nnverify.bounds.dual.lines import Constraints, Frame, Lines, ReluLines, Singles
+from nnverify.bounds.dual.nonlinear import CurveLines, ProductLines
 from nnverify.bounds.reduced import Reduced, Stage
 from nnverify.ir.interval import Interval
+from nnverify.ir.network import Elementwise, Product, Relu
 from nnverify.native.arrays import Flags, Floats, Indices, Vector
 
+_LINES: dict[type, type[Lines]] = {Relu: ReluLines, Elementwise: CurveLines, Product: ProductLines}
 _GATHER_COST = 40  # of one column, in rows of multiplications
 _STAGE_WORK = 40_000
 _BATCH_ENTRIES = 2**16
@@ -103,7 +106,7 @@ class Dual:
         return np.clip(self._shifts[own] + values.T * self._scales[own], *self.variables.part(own))
 
     def _scaled(self, stage: Stage) -> ScaledStage:
-        reduced, rows, lines = self.reduced, stage.rows, lines_for(stage.node)
+        reduced, rows, lines = self.reduced, stage.rows, _LINES.get(type(stage.node), Constraints)
         first, work = (self.stages[-1].parameters.stop, self.stages[-1].work) if self.stages else (0, self.inputs)
         bias, size, extents = reduced.bias - self.shift, np.abs(reduced.bias), self.variables.magnitude
         strips = []
