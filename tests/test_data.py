@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from support import load, model_of, node
 
-from nnverify.data.samples import read_samples
+from nnverify.data.samples import image_files, read_samples
 from nnverify.ir.errors import InputError
 
 VALUES, LABELS = [[0.5, -1.25, 3e-3], [0.1, 2.0, 7.0]], [2, 0]
@@ -98,3 +98,9 @@ def test_images_take_the_layout_of_the_model(tmp_path):
         (tmp_path / label).mkdir()
         grey.save(tmp_path / label / "a.png")
     assert read_samples(tmp_path, identity(20)).labels.tolist() == [0, 1]
+
+
+def test_images_in_a_further_folder_are_not_skipped(tmp_path):
+    (tmp_path / "0" / "more").mkdir(parents=True)
+    with pytest.raises(InputError, match="more: a class's folder must hold its images itself"):
+        image_files(str(tmp_path))

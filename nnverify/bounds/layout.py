@@ -1,7 +1,6 @@
 """Which neurons the outputs depend on, and which lie near each other: what keeps a pass's blocks small."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TypeVar
 
@@ -55,6 +54,8 @@ class Layout:
         """On threads where that pays: BLAS releases the GIL."""
         if self._threads == 1:
             return list(map(work, items))
+        from concurrent.futures import ThreadPoolExecutor
+
         with ThreadPoolExecutor(self._threads, initializer=np.seterr, initargs=("ignore",)) as pool:
             return list(pool.map(work, items))
 

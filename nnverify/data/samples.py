@@ -151,6 +151,8 @@ def image_files(folder: str) -> list[str]:
     try:
         parts = [entry for entry in os.scandir(folder) if entry.is_dir() and not entry.name.startswith(".")]
         found = [(part.name, name) for part in parts for name in os.listdir(part) if not name.startswith(".")]
+        for path in filter(os.path.isdir, (os.path.join(folder, *names) for names in found)):
+            raise InputError(path, "a class's folder must hold its images itself, not in further folders")
     except OSError as error:
         raise InputError(error.filename, f"cannot be read ({error.strerror})") from None
     return [os.path.join(*names) for names in sorted(found) if is_image(names[1])]

@@ -13,12 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnverify.engines import make_engine
-from nnverify.engines.clausewise import MAX_CLAUSES
 from nnverify.engines.roots import trust_in_bounds
 from nnverify.ir.options import Options
-from nnverify.ir.query import Query
+from nnverify.ir.query import MAX_CLAUSES, Query
 from nnverify.ir.result import Event
-from nnverify.passes.shrink import without_chains
 from nnverify.search.subproblem import Engine, Expansion, Restarting, Subproblem
 
 _FEW_INPUTS, _MANY_INPUTS = 24, 64  # free in one box
@@ -110,7 +108,9 @@ class Auto:
     def _enter(self, contender: _Contender) -> None:
         if contender.engine is None:
             query = self._query
-            if contender.name == "input-bab":  # on the root that the other has found, if there is one
+            if contender.name == "input-bab" and query.network.has_chains:  # on the other's root, if there is one
+                from nnverify.passes.shrink import without_chains
+
                 root = getattr(self._contenders[-1].engine, "roots", {}).get(0) if len(query.cases) == 1 else None
                 query = without_chains(query, self._options.threads, root and root.reduced)
             contender.engine = make_engine(contender.name, query, self._options, self._tell)

@@ -20,7 +20,7 @@ from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.interval import Interval
 from nnverify.ir.options import Options
 from nnverify.ir.piecewise import require_piecewise_linear
-from nnverify.ir.query import Candidate, Clause, Query
+from nnverify.ir.query import MAX_CLAUSES, Candidate, Clause, Query
 from nnverify.ir.result import Event, Step
 from nnverify.native.arrays import Indices, Vector
 from nnverify.search.subproblem import Expansion, Subproblem, Undecided
@@ -28,7 +28,6 @@ from nnverify.search.subproblem import Expansion, Subproblem, Undecided
 if TYPE_CHECKING:
     from nnverify.solvers.clause_lp import ClauseLP
 
-MAX_CLAUSES = 4096  # that multiplying a formula out may make
 _MAX_UNDECIDED = 20  # leaves of one clause; by then a proof is lost, and a witness unlikely
 
 

@@ -11,6 +11,7 @@ from nnverify.ir.rounding import Precision
 from nnverify.native.arrays import Flags, Floats, Indices, Vector
 
 CLAUSE, ALL, ANY = 0, 1, 2
+MAX_CLAUSES = 4096  # that an engine multiplies a formula out to
 
 
 class Clause(NamedTuple):

@@ -18,7 +18,6 @@ from nnverify.ir.options import Options
 from nnverify.ir.piecewise import require_piecewise_linear
 from nnverify.ir.query import Query
 from nnverify.ir.result import Event
-from nnverify.passes.shrink import without_chains
 
 __all__ = ["KERNEL", "InputBab", "make"]
 
@@ -26,7 +25,10 @@ __all__ = ["KERNEL", "InputBab", "make"]
 def make(query: Query, options: Options, tell: Callable[[Event], None]) -> InputBab:
     if options.bound == "lp" or options.tighten in ("lp", "milp"):
         require_piecewise_linear(query.network, "a linear program", "input-bab with linear bounds")
-    query = without_chains(query, options.threads)
+    if query.network.has_chains:
+        from nnverify.passes.shrink import without_chains
+
+        query = without_chains(query, options.threads)
     if options.bound == "lp" or options.branch == "smart" or options.select != "mixed" or options.trace:
         from nnverify.engines.input_bab.stepwise import StepwiseInputBab
 
