@@ -17,6 +17,7 @@ class Execution:
         self._nodes = network.nodes
         largest = max((np.abs(node.bias).max(initial=0) for node in self._nodes if isinstance(node, Affine)), default=0)
         self._type = np.float32 if network.pass_work > _WORTH_SINGLES and largest < 2.0**100 else np.float64
+        self.itemsize = np.dtype(self._type).itemsize
         self._terms = {
             index: [(term.source, entrywise(self._converted, term.weights)) for term in node.terms]
             for index, node in enumerate(self._nodes)

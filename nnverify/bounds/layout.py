@@ -20,9 +20,10 @@ Answer = TypeVar("Answer")
 
 
 class Layout:
-    def __init__(self, network: Network, threads: int = 1) -> None:
+    def __init__(self, network: Network, threads: int = 1, passes: int = 1) -> None:
+        """`passes` is how often each piece of work goes through the network."""
         self._network, self._nodes = network, network.nodes
-        self._threads = threads if network.pass_work > _WORTH_THREADS else 1
+        self._threads = threads if passes * network.pass_work > _WORTH_THREADS else 1
         widest = max(node.size for node in self._nodes)
         self.width = int(np.clip(_BLOCK_ENTRIES // max(widest, 1), 16, _LOCAL_WIDTH if network.convolves else _WIDTH))
 

@@ -21,7 +21,7 @@ from nnverify.search.memory import free_bytes
 from nnverify.search.subproblem import Expansion, Subproblem, Undecided
 
 _MOST_BYTES, _SHARE_OF_MEMORY = 2**30, 0.5  # for all trees and their open subproblems
-_LEAF_WORK = 2_000_000
+_LEAST_WORK = 2_000_000  # of a root or a leaf
 _WORTH_A_RESTART = 0.05  # the share of its gap that a tighter root must close
 
 
@@ -47,9 +47,10 @@ class ReluBab:
         self._work = 0  # since the last restart
 
     def start(self) -> Expansion:
-        """The roots are costly, so they wait for the attack's first turn."""
-        cases = range(len(self._query.cases))
-        return Expansion([Subproblem(c, self._query.box(c), -np.inf, 1 / len(cases), np.zeros(0)) for c in cases])
+        """A root is costly, so its work is counted in advance, and the attack has its share first."""
+        query, cases = self._query, range(len(self._query.cases))
+        roots = [Subproblem(case, query.box(case), -np.inf, 1 / len(cases), np.zeros(0)) for case in cases]
+        return Expansion(roots, work=query.network.pass_work * min(len(query.free), 1000))
 
     def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
         """Depth first, so that bundles are full."""
@@ -66,11 +67,12 @@ class ReluBab:
 
     def restart(self, left: Expansion) -> Expansion:
         """A clause keeps its tree unless the tighter root is worth starting again."""
-        for root in self.roots.values():
-            root.reconsider()
+        coming = sum(root.reconsider() for root in self.roots.values())
         self._patience = sum(root.patience for root in self.roots.values())
         if not self.is_restart_due():
             return left
+        if coming:  # counted in advance, so that the attack has its share before a long refinement
+            return left._replace(work=coming)
         trees = list(filter(None, dict.fromkeys(map(_tree_of, [*left.open, *(u.subproblem for u in left.undecided)]))))
         replaced: dict[Tree | None, Subproblem | None] = {}
         self.roots = {case: self.roots[case] for case in {tree.subproblem.case for tree in trees}}
@@ -82,10 +84,10 @@ class ReluBab:
                 if new is None or new.bound > (1 - _WORTH_A_RESTART) * tree.subproblem.bound:
                     replaced[tree] = new
             self._say("optimised slopes" if old.leaves == 1 else f"{old.leaves} leaves for each range", root, fresh)
-        work, self._work, self._patience = self._work, 0, sum(root.patience for root in self.roots.values())
+        self._work, self._patience = 0, sum(root.patience for root in self.roots.values())
         kept = [subproblem for subproblem in left.open if _tree_of(subproblem) not in replaced]
         undecided = [item for item in left.undecided if _tree_of(item.subproblem) not in replaced]
-        return Expansion([*kept, *filter(None, replaced.values())], (), undecided, work=work)
+        return Expansion([*kept, *filter(None, replaced.values())], (), undecided)
 
     def _step(self, stack: list[Subproblem]) -> Expansion:
         subproblem = stack.pop()
@@ -97,10 +99,10 @@ class ReluBab:
         if isinstance(state, _Leaf):
             for step in state.steps:
                 if isinstance(step, Candidate):
-                    return Expansion([subproblem], [step], work=_LEAF_WORK)
+                    return Expansion([subproblem], [step], work=_LEAST_WORK)
                 if isinstance(step, Undecided):
-                    return Expansion([subproblem], undecided=[step], work=_LEAF_WORK)
-            return Expansion(work=_LEAF_WORK)
+                    return Expansion([subproblem], undecided=[step], work=_LEAST_WORK)
+            return Expansion(work=_LEAST_WORK)
         with self._lock:
             has_room = sum(self._held.values()) < self._room
         width = tree.dual.width if has_room else 2  # a deep search in single steps holds next to nothing
@@ -116,7 +118,7 @@ class ReluBab:
     def _open_case(self, subproblem: Subproblem) -> Expansion:
         query, case = self._query, subproblem.case
         ranges = root_ranges(query, case, self._options)
-        work = query.network.pass_work * min(len(query.free), 1000) + 1
+        work = _LEAST_WORK + query.network.pass_work
         if query.conditions.refuted(case, ranges[-1].lower):
             return Expansion(nodes=1, work=work)
         clauses = [c for c in clauses_of(query, case) if not (ranges[-1].lower[c.forms] > c.limits).any()]

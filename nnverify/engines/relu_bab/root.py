@@ -25,6 +25,7 @@ class Root:
         self.network, self.ranges, self._threads, self.leaves = network, ranges, threads, leaves
         self.reduced = reduce(network, ranges, threads, leanest=True)
         self._patience, self._is_sampled = _PATIENCE / (1 if leaves == 1 else 4), False
+        self._has_paid = False  # whether the refinement that gave this root made many neurons stable
 
     @cached_property
     def dual(self) -> Dual:
@@ -40,21 +41,30 @@ class Root:
         """The work that the search should do before this root is refined. 0 if there is nothing to refine."""
         return self._patience * refinement_work(self.dual, self.leaves)
 
-    def reconsider(self) -> None:
-        """A search for each neuron pays only where ranges shrink by much, so the less they do, the longer it waits."""
-        if self.leaves > 1 and not self._is_sampled:
-            ratio, self._is_sampled = _FAIR_GAIN / (sampled_gain(self.dual, self.leaves) + 1e-9), True
+    def reconsider(self) -> int:
+        """A search for each neuron pays only where ranges shrink by much, so the less they do, the longer it waits.
+
+        Returns, the first time, the work that a refinement is likely to be.
+        """
+        if self._is_sampled:
+            return 0
+        if self.leaves > 1 and not self._has_paid:
+            ratio = _FAIR_GAIN / (sampled_gain(self.dual, self.leaves) + 1e-9)
             self._patience = min(max(ratio**3, self._patience), _MOST_PATIENCE)
+        self._is_sampled = True
+        return refinement_work(self.dual, self.leaves) // 4
 
     def refined(self) -> "Root":
-        ends, reduced = refined(self.dual, self.leaves, Layout(self.network, self._threads)), self.reduced
+        ends, reduced = refined(self.dual, self.leaves, Layout(self.network, self._threads, self.leaves)), self.reduced
         known, rows = dict(enumerate(self.ranges)), np.array([neuron.row for neuron in reduced.neurons])
         for node in np.unique(reduced.layer[: reduced.unstable]).tolist():
             own, tighter = np.flatnonzero(reduced.layer == node), np.array(known[node])
             tighter[:, rows[own]] = ends.part(own)
             known[node] = Interval(*tighter)
         ranges = linear_ranges(self.network, self.ranges[0], "interval", known)
-        return Root(self.network, ranges, self._threads, max(self.leaves * _GROWTH, 2 * _GROWTH))
+        root = Root(self.network, ranges, self._threads, max(self.leaves * _GROWTH, 2 * _GROWTH))
+        root._has_paid = root.reduced.unstable < (1 - 2 * _FAIR_GAIN) * reduced.unstable
+        return root
 
     def bound(self, clauses: list[Clause]) -> tuple[Optimum, Flags]:
         """A column for each clause, and whether that is refuted."""
