@@ -46,7 +46,9 @@ def zonotope_ranges(network: Network, box: Interval, known: Mapping[int, Interva
     ranges, zonotopes = [box], {0: _with_generators(0, _enclosing(box), layout)}
     for index, node in network.steps:
         interval = node_range(node, ranges, REAL)
-        if isinstance(node, Affine):
+        if not zonotopes or (isinstance(node, Relu) and _is_lost(ranges[node.source].part(layout.needed[index]))):
+            zonotopes = {}
+        elif isinstance(node, Affine):
             zonotopes[index] = _affine(node, zonotopes, _enclosing(interval), layout.needed[index], layout)
             interval &= zonotopes[index].range
         elif isinstance(node, Relu):
@@ -57,6 +59,12 @@ def zonotope_ranges(network: Network, box: Interval, known: Mapping[int, Interva
         ranges.append(interval & known.get(index, interval))
         zonotopes = {source: own for source, own in zonotopes.items() if last_use.get(source, 0) > index}
     return ranges
+
+
+def _is_lost(z: Interval) -> bool:
+    """Once it leaves nearly all of a wide layer unstable, it will spare no later neuron its backward pass."""
+    unstable = np.count_nonzero((z.lower < 0) & (z.upper > 0))
+    return bool(unstable > max(1000, 0.9 * len(z.lower)))
 
 
 def _enclosing(interval: Interval) -> Zonotope:

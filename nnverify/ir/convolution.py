@@ -8,6 +8,7 @@ import numpy as np
 from nnverify.native.arrays import Flags, Floats, IndexTable, Indices
 
 _GATHERED = 2**17  # entries at a time, so that they are still in the cache when they are multiplied
+_LEAST_COLUMNS = 768  # of one product, which pay for BLAS packing the kernel
 
 
 class _Region(NamedTuple):
@@ -89,7 +90,7 @@ class Convolution:
         (groups, outputs, _, _), width = self.kernel.shape, x.shape[2]
         y = np.empty((groups * outputs, count, width), np.result_type(x, self.kernel))
         for positions, reads, kernel in regions:
-            step = max(_GATHERED // max(len(x) * len(reads), 1), 256) // max(width, 1) + 1
+            step = max(_GATHERED // max(len(x) * len(reads), 1), _LEAST_COLUMNS) // max(width, 1) + 1
             for first in range(0, len(positions), step):
                 own = positions[first : first + step]
                 patches = x.take(reads[:, first : first + step], axis=1)
