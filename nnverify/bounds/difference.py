@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.bounds.layout import Layout
-from nnverify.bounds.linear import Propagation, is_unstable
+from nnverify.bounds.linear import Propagation
 from nnverify.ir.formula import And, Atom, Formula, double_above
-from nnverify.ir.interval import Interval
+from nnverify.ir.interval import Interval, is_unstable
 from nnverify.ir.matrix import Sparse, compact, selection
 from nnverify.ir.network import Affine, Input, Network, Node, Relu, Term, Twins, rewired, sources
 from nnverify.ir.query import Query

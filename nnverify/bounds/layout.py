@@ -1,5 +1,6 @@
 """Which neurons the outputs depend on, and which lie near each other: what keeps a pass's blocks small."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TypeVar
@@ -49,7 +50,7 @@ class Layout:
 
     def groups(self, node: int, neurons: Indices, most: int) -> list[Indices]:
         """Neighbours, at most so many in each."""
-        return np.array_split(self.ordered(node, neurons), -(-len(neurons) // most)) if len(neurons) else []
+        return in_groups(self.ordered(node, neurons), most)
 
     def each(self, work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
         """On threads where that pays: BLAS releases the GIL."""
@@ -77,6 +78,11 @@ class Layout:
                 if source not in places:
                     places[source] = _mean(weights.T, places[index])
         return [places.get(index, np.zeros(node.size)).round(9) for index, node in enumerate(self._nodes)]
+
+
+def in_groups(indices: Indices, most: float) -> list[Indices]:
+    """In order, of even sizes, and none empty."""
+    return np.array_split(indices, math.ceil(len(indices) / most)) if len(indices) else []
 
 
 def _pattern(matrix: Matrix) -> Matrix:

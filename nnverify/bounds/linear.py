@@ -13,7 +13,7 @@ from nnverify.bounds.layout import Layout
 from nnverify.bounds.relaxation import Relaxation, pass_gamma, relax, row_slack
 from nnverify.bounds.zonotope import zonotope_ranges
 from nnverify.ir.block import Block
-from nnverify.ir.interval import Interval, node_range
+from nnverify.ir.interval import Interval, is_unstable, node_range
 from nnverify.ir.matrix import absolute, row_lengths
 from nnverify.ir.network import Affine, Elementwise, Network, Relu, sources
 from nnverify.ir.query import Query
@@ -56,10 +56,6 @@ def exported_ranges(query: Query, fused_ranges: list[Interval]) -> list[Interval
     ranges = interval_ranges(query.exported, inputs, query.precision, known)
     ranges[-1] &= fused_ranges[-1]
     return ranges
-
-
-def is_unstable(z: Interval) -> Flags:
-    return (z.lower < 0) & (z.upper > 0)
 
 
 class Pass(NamedTuple):

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnverify.bounds.layout import Layout
-from nnverify.bounds.linear import Pass, Propagation, is_unstable
+from nnverify.bounds.layout import Layout, in_groups
+from nnverify.bounds.linear import Pass, Propagation
 from nnverify.bounds.relaxation import Plane, Relaxation
 from nnverify.ir.block import Block
 from nnverify.ir.errors import UnsuitedError
-from nnverify.ir.interval import Interval
+from nnverify.ir.interval import Interval, is_unstable
 from nnverify.ir.network import Affine, Network, Neuron, Nonlinear, Relu, sources
 from nnverify.native.arrays import Flags, FlagTable, Indices, Table, Vector
 
@@ -183,8 +183,7 @@ def _fills_in(network: Network, ranges: list[Interval], relu: int, is_active: Fl
 
 
 def _split(rows: Indices, most: int) -> list[slice]:
-    parts = np.array_split(rows, -(-len(rows) // most)) if len(rows) else []
-    return [slice(int(part[0]), int(part[-1]) + 1) for part in parts]
+    return [slice(int(part[0]), int(part[-1]) + 1) for part in in_groups(rows, most)]
 
 
 def _on_unknowns(done: Pass, numbers: dict[int, Indices]) -> tuple[Indices, Table]:

@@ -14,7 +14,7 @@ import numpy as np
 from nnverify.bounds.layout import Layout
 from nnverify.bounds.relaxation import relax_relu
 from nnverify.ir.block import Block
-from nnverify.ir.interval import Interval, node_range
+from nnverify.ir.interval import Interval, is_unstable, node_range
 from nnverify.ir.matrix import absolute, row_lengths
 from nnverify.ir.network import Affine, Network, Relu, sources
 from nnverify.ir.rounding import REAL, TINY, above, below, own_gamma
@@ -63,7 +63,7 @@ def zonotope_ranges(network: Network, box: Interval, known: Mapping[int, Interva
 
 def _is_lost(z: Interval) -> bool:
     """Once it leaves nearly all of a wide layer unstable, it will spare no later neuron its backward pass."""
-    unstable = np.count_nonzero((z.lower < 0) & (z.upper > 0))
+    unstable = np.count_nonzero(is_unstable(z))
     return bool(unstable > max(1000, 0.9 * len(z.lower)))
 
 

@@ -9,7 +9,7 @@ from nnverify.ir.functions import times, value_range
 from nnverify.ir.matrix import absolute, entrywise
 from nnverify.ir.network import Affine, Elementwise, Nonlinear, Product, Relu
 from nnverify.ir.rounding import TINY, Precision, above, below, own_gamma
-from nnverify.native.arrays import Floats
+from nnverify.native.arrays import Flags, Floats
 from nnverify.native.either import select
 from nnverify.native.marks import compiled
 
@@ -33,6 +33,10 @@ class Interval(NamedTuple):
     def __and__(self, other: "Interval") -> "Interval":
         """The intersection. A NaN in `other` says nothing."""
         return Interval(np.fmax(self.lower, other.lower), np.fmin(self.upper, other.upper))
+
+
+def is_unstable(z: Interval) -> Flags:
+    return (z.lower < 0) & (z.upper > 0)
 
 
 Ranges = Sequence[Interval] | Mapping[int, Interval]

@@ -6,11 +6,11 @@ from dataclasses import fields
 
 import numpy as np
 
-from nnverify.bounds.linear import is_unstable, linear_ranges
+from nnverify.bounds.linear import linear_ranges
 from nnverify.engines import opaque
 from nnverify.ir.formula import atoms
 from nnverify.ir.inspection import Inspection, Layer, PropertyFacts, Tensor
-from nnverify.ir.interval import Interval
+from nnverify.ir.interval import Interval, is_unstable
 from nnverify.ir.network import Elementwise, Network, Opaque, Port, Product, Relu
 from nnverify.ir.options import Options
 from nnverify.ir.problem import Box, hull

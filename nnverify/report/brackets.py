@@ -2,6 +2,7 @@
 
 import json
 import math
+from typing import Any
 
 from nnverify import __version__
 from nnverify.ir.options import Options
@@ -22,14 +23,21 @@ def brackets_text(brackets: tuple[Bracket, ...]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def brackets_json(brackets: tuple[Bracket, ...], result: Result, options: Options) -> str:
-    document = {
-        "format": JSON_FORMAT,
+def narrowing_fields(result: Result, options: Options) -> dict[str, Any]:
+    """What the JSON of any search that narrows a bracket says of the search."""
+    return {
         "nnverify": __version__,
         "complete": result.verdict == Verdict.UNSAT,
         "arithmetic": options.arithmetic,
         "trusts": result.trusts or None,
         "reason": result.reason or None,
+    }
+
+
+def brackets_json(brackets: tuple[Bracket, ...], result: Result, options: Options) -> str:
+    document = {
+        "format": JSON_FORMAT,
+        **narrowing_fields(result, options),
         "bounds": [b._asdict() | {"proved": b.proved if math.isfinite(b.proved) else None} for b in brackets],
     }
     return json.dumps(document, indent=2) + "\n"

@@ -3,10 +3,10 @@
 import json
 import math
 
-from nnverify import __version__
 from nnverify.ir.options import Options
 from nnverify.ir.radius import Radius
-from nnverify.ir.result import Result, Verdict
+from nnverify.ir.result import Result
+from nnverify.report.brackets import narrowing_fields
 
 JSON_FORMAT = 1
 
@@ -26,11 +26,7 @@ def radius_json(radius: Radius, result: Result, options: Options) -> str:
     witness = radius.witness
     document = {
         "format": JSON_FORMAT,
-        "nnverify": __version__,
-        "complete": result.verdict == Verdict.UNSAT,
-        "arithmetic": options.arithmetic,
-        "trusts": radius.trusts or None,
-        "reason": result.reason or None,
+        **narrowing_fields(result, options),
         "label": radius.label,
         "proved": radius.proved if math.isfinite(radius.proved) else None,
         "attained": radius.attained if witness else None,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nnverify.ir.interval import Interval
+from nnverify.ir.interval import Interval, is_unstable
 from nnverify.ir.network import Relu
 from nnverify.native.arrays import Floats
 
@@ -74,7 +74,7 @@ class ReluLines(Lines):
 
     def __init__(self, frame: Frame, z: Interval, parameters: Singles) -> None:
         self._parameters, self._active = parameters, (z.lower >= 0).astype(np.float32)
-        self._open = ((z.lower < 0) & (z.upper > 0)).astype(np.float32)
+        self._open = is_unstable(z).astype(np.float32)
         self.is_multiplier = 1 - self._open
         self._sign, self.ceiling = 2 * self._active - self.is_multiplier, self._open + self.is_multiplier * FAR
         lower, upper = (end.astype(np.float32) * self._open for end in (z.lower / frame.scale, z.upper / frame.scale))
@@ -108,7 +108,7 @@ class ReluLines(Lines):
         """At an end of the range, or at 0."""
         ends = [lam * np.maximum(end, 0.0) - mu * end for end in z]
         terms = np.minimum(*ends)
-        return np.minimum(terms, terms * ~((z.lower < 0) & (z.upper > 0)))
+        return np.minimum(terms, terms * ~is_unstable(z))
 
 
 class Constraints(Lines):

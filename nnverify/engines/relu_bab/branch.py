@@ -7,8 +7,8 @@ import numpy as np
 
 from nnverify.bounds.dual import Batch, Dual, Optimum, certify, maximise
 from nnverify.bounds.dual.lines import Singles
-from nnverify.bounds.linear import is_unstable
-from nnverify.ir.interval import Interval
+from nnverify.bounds.layout import in_groups
+from nnverify.ir.interval import Interval, is_unstable
 from nnverify.native.arrays import Indices, Vector
 
 _STEPS, _RATE = 10, 0.3  # for an inferred bound
@@ -93,7 +93,7 @@ def with_inferred_ranges(dual: Dual, optimum: Optimum, count: int) -> Optimum:
     rows = np.argsort(-optimum.loss, axis=0)[:count].ravel()
     columns = np.arange(len(rows)) % batch.width
     rows, columns = (own[optimum.loss[rows, columns] > 0] for own in (rows, columns))
-    for part in np.array_split(np.arange(len(rows)), -(-2 * len(rows) // dual.width)) if len(rows) else []:
+    for part in in_groups(np.arange(len(rows)), dual.width / 2):
         row, column = rows[part], columns[part]
         ranges = Interval(*(end[neurons].take(np.tile(column, 2), axis=1) for end in batch.ranges))
         least = certify(dual, maximise(dual, dual.start(ranges, np.append(row + 1, -row - 1)), _STEPS, _RATE))

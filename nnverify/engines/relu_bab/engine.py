@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nnverify.attack.execution import Execution
+from nnverify.bounds.layout import in_groups
 from nnverify.engines.clausewise import Finding, Setting, clauses_of
 from nnverify.engines.relu_bab.root import Root
 from nnverify.engines.relu_bab.tree import Bundle, Outcome, Tree, margins
@@ -162,7 +163,7 @@ class ReluBab:
             return tree.subproblem._replace(bound=part.splits.bound.min(), share=part.shares.sum(), state=state)
 
         inner = np.flatnonzero(bundle.splits.row >= 0)
-        parts = np.array_split(inner, -(-2 * len(inner) // width)) if len(inner) else []
+        parts = in_groups(inner, width / 2)
         children = [subproblem(part, part) for part in map(bundle.part, reversed(parts))]
         for leaf in map(bundle.part, np.flatnonzero(bundle.splits.row < 0)[::-1, None]):
             children.append(subproblem(leaf, _Leaf(tree, tree.finish(leaf), leaf.nbytes)))

@@ -9,10 +9,9 @@ from functools import partial
 import numpy as np
 
 from nnverify.bounds.dual import Batch, Dual, certify, maximise
-from nnverify.bounds.layout import Layout
-from nnverify.bounds.linear import is_unstable
+from nnverify.bounds.layout import Layout, in_groups
 from nnverify.engines.relu_bab.branch import Splits, choose, halves
-from nnverify.ir.interval import Interval
+from nnverify.ir.interval import Interval, is_unstable
 from nnverify.native.arrays import Indices, Vector
 
 _FIRST_STEPS, _FIRST_RATE = 5, 0.5
@@ -44,7 +43,7 @@ def refined(dual: Dual, leaves: int, layout: Layout) -> Interval:
     for stage in dual.stages[1:-1]:
         rows = _loose_rows(dual, Interval(*ends), stage.rows)
         most = np.clip(_POOL_ENTRIES // (2 * leaves * stage.rows.stop), 1, min(dual.width, len(rows) + 1) // 2 + 1)
-        groups = np.array_split(rows, -(-len(rows) // most)) if len(rows) else []
+        groups = in_groups(rows, most)
         tighten = partial(_tightened, dual, Interval(*ends[:, : stage.rows.stop, None].copy()), leaves=leaves)
         for group, found in zip(groups, layout.each(tighten, groups), strict=True):
             ends[:, group] = found
@@ -77,7 +76,7 @@ def _search(dual: Dual, roots: Batch, leaves: int) -> Vector:
         taken, left = np.flatnonzero(is_taken), np.flatnonzero(~is_taken & ~is_known[owner])
         if not len(taken):
             break
-        groups = np.array_split(taken, -(-2 * len(taken) // dual.width))
+        groups = in_groups(taken, dual.width / 2)
         parts = [_bounded(dual, halves(dual, pool.part(g)), np.tile(pool.bound[g], 2), _STEPS, _RATE) for g in groups]
         pool, count = Splits.joined([pool.part(left), *parts]), count + quota
         owner = np.concatenate([owner[left], *(np.tile(owner[group], 2) for group in groups)])
