@@ -1,5 +1,6 @@
 """Where nnverify keeps what it has compiled, and how it writes a file."""
 
+import io
 import os
 
 
@@ -22,6 +23,19 @@ def write_atomically(path: str, content: bytes) -> None:
         with open(draft, "xb") as file:
             file.write(content)
         os.replace(draft, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None  # the draft's name would tell a user nothing
     finally:
         if os.path.exists(draft):
             os.unlink(draft)
+
+
+def append_whole(file: io.FileIO, content: bytes) -> None:
+    """All of it or, if the disk fills up on the way, none."""
+    end = file.seek(0, os.SEEK_END)
+    try:
+        while content:
+            content = content[file.write(content) :]
+    except OSError as error:
+        file.truncate(end)
+        raise OSError(error.errno, error.strerror, file.name) from None

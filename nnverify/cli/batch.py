@@ -21,6 +21,7 @@ from nnverify.report.tally import Tally
 _HELP = {
     "timeout": "Cap each instance's time limit at S seconds.",
     "workers": "Threads for each instance.  [default: 1, or more where cores would be idle]",
+    "memory_limit": "Gigabytes that each instance's search keeps under.  [default: an equal share for each job]",
 }
 
 

@@ -1,32 +1,54 @@
-"""Reads a file that may be gzipped."""
+"""Reads a file that may be gzipped, and refuses one that is over its limit without holding it in memory."""
 
 import gzip
 import io
 import json
+import os
 import zlib
+from collections.abc import Iterator
 
 from nnverify.ir.errors import InputError
+from nnverify.ir.limits import MAX_BYTES, MAX_TEXT_BYTES, over_size
 
-MAX_BYTES = 2**31  # protobuf's own limit
+_CHUNK = 2**20
+_USUAL_RATIO = 50  # a file that unpacks to more times its size is measured first, and kept only then
 
 
-def read_file(path: str) -> bytes:
+def read_file(path: str, limit: int = MAX_BYTES) -> bytes:
     try:
         with open(path, "rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            if (size := os.fstat(file.fileno()).st_size) > limit:
+                raise InputError(path, over_size(limit))
+            content = file.read() if size else b"".join(_chunks(path, file, limit))  # a pipe tells no size
         if content.startswith(b"\x1f\x8b"):
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
+            content = _unpacked(path, content, limit)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(path, f"the gzip data is truncated or damaged ({error})") from None
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})") from None
-    if len(content) > MAX_BYTES:
-        raise InputError(path, "is larger than the limit of 2 GiB")
+    except MemoryError:
+        raise InputError(path, "cannot be read (out of memory)") from None
     if not content:
         raise InputError(path, "is empty")
     return content
 
 
-def read_text(path: str) -> str:
-    content = read_file(path)
+def read_text(path: str, limit: int = MAX_TEXT_BYTES) -> str:
+    content = read_file(path, limit)
     return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
+
+
+def _unpacked(path: str, packed: bytes, limit: int) -> bytes:
+    kept, size, usual = [], 0, max(_USUAL_RATIO * len(packed), _CHUNK)
+    for chunk in _chunks(path, gzip.GzipFile(fileobj=io.BytesIO(packed)), limit, " once decompressed"):
+        if (size := size + len(chunk)) <= usual:
+            kept.append(chunk)
+    return b"".join(kept) if size <= usual else gzip.GzipFile(fileobj=io.BytesIO(packed)).read(size)
+
+
+def _chunks(path: str, stream: io.BufferedIOBase, limit: int, when: str = "") -> Iterator[bytes]:
+    size = 0
+    while chunk := stream.read(_CHUNK):
+        if (size := size + len(chunk)) > limit:
+            raise InputError(path, over_size(limit) + when)
+        yield chunk

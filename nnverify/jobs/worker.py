@@ -8,6 +8,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from functools import cache
 from queue import SimpleQueue
 from typing import Any
 
@@ -45,15 +46,20 @@ def _listen(channel: int, requests: SimpleQueue[Any]) -> None:
         os._exit(0)
 
 
+@cache
+def _import_libraries() -> None:
+    """Only once: what is frozen is never collected, and that would include each earlier request's garbage."""
+    gc.disable()
+    importlib.import_module("nnverify.jobs.decide")
+    gc.freeze()
+    gc.enable()
+
+
 def _answer(next_request: Callable[[], Any], tell: Callable[[Event], None]) -> Result:
     try:
-        # Imported before the request is read, while the supervisor is still parsing its arguments.
-        gc.disable()
+        _import_libraries()  # before the request is read, while the supervisor is still parsing its arguments
         import numpy as np
 
-        importlib.import_module("nnverify.jobs.decide")
-        gc.freeze()
-        gc.enable()
         with np.errstate(all="ignore"):  # NaN and infinity are handled where they matter
             job, *arguments = next_request()
             return getattr(importlib.import_module(f"nnverify.jobs.{job}"), job)(*arguments, tell)

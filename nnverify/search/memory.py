@@ -20,10 +20,10 @@ def frontier_room(gigabytes: float | None) -> float:
 def free_bytes(gigabytes: float | None) -> float:
     """Under the limit, which is by default what the machine or its container allows."""
     used = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return (_allowed() if gigabytes is None else gigabytes * 2**30) - used
+    return (allowed_bytes() if gigabytes is None else gigabytes * 2**30) - used
 
 
-def _allowed() -> int:
+def allowed_bytes() -> int:
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # no container, or "max"

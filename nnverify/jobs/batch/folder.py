@@ -18,7 +18,7 @@ from nnverify.jobs.batch.instances import Instance
 from nnverify.jobs.pool.task import Answer, Task
 from nnverify.report.result_file import result_text
 from nnverify.report.results_csv import Outcome, csv_row
-from nnverify.storage import write_atomically
+from nnverify.storage import append_whole, write_atomically
 
 JOURNAL_FORMAT = 1
 TABLE, JOURNAL, RESULTS, EARLIER = "results.csv", "journal.jsonl", "results", "earlier"
@@ -58,7 +58,7 @@ class Folder:
         self.write_table()
         self._journal = self._open.enter_context((self._path / JOURNAL).open("ab", buffering=0))
         self._table = self._open.enter_context((self._path / TABLE).open("ab", buffering=0))
-        self._journal.write(b"\n" * is_resumed)  # ends a line that a kill has cut short
+        append_whole(self._journal, b"\n" * is_resumed)  # ends a line that a kill has cut short
         return moved_to
 
     def save(self, number: int, task: Task | None, answer: Answer) -> None:
@@ -83,9 +83,9 @@ class Folder:
             "prepare_seconds": round(answer.prepare_seconds, 6),
             "statistics": result.statistics._asdict(),
         }
-        self._journal.write(json.dumps(record).encode() + b"\n")
+        append_whole(self._journal, json.dumps(record).encode() + b"\n")
         self.outcomes[number] = _outcome(instance, record)
-        self._table.write(csv_row(self._category, self.outcomes[number]))
+        append_whole(self._table, csv_row(self._category, self.outcomes[number]))
 
     def write_table(self) -> None:
         """In the order of the list, where `save` adds rows in the order that they finish."""

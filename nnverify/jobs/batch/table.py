@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from nnverify.frontend.files import read_text
 from nnverify.ir.errors import InputError
+from nnverify.ir.limits import MAX_LINES
 
 # Words by which a header names a column. The first that fits counts.
 _HEADINGS = {
@@ -32,6 +33,8 @@ def read_table(path: str, layouts: dict[int, tuple[str, ...]]) -> Iterator[Row]:
     text = read_text(path)
     if "\0" in text or "(declare-" in text:
         raise InputError(path, "is not a CSV file of instances")
+    if text.count("\n") > MAX_LINES:
+        raise InputError(path, f"is longer than the limit of {MAX_LINES:,} lines")
     delimiter = max(",;\t", key=text.count)
     header: list[str] = []
     columns: dict[str, int] = {}

@@ -17,6 +17,7 @@ from nnverify.jobs.cluster.connection import Cluster, WorkersDiedError
 from nnverify.jobs.pool.runner import Runner
 from nnverify.jobs.pool.snapshot import Snapshot, take_snapshot
 from nnverify.jobs.pool.task import Answer, Described, Task
+from nnverify.search.memory import allowed_bytes
 
 
 class ClusterVenue:
@@ -82,7 +83,9 @@ class _Desk:
     """What one thread of a Dask worker keeps warm. The search runs in a process of its own, to be killed."""
 
     def __init__(self) -> None:
-        self.runner, self.model, self.property = Runner(threads=1), _Copy(is_model=True), _Copy(is_model=False)
+        worker = get_worker()
+        memory = (worker.memory_manager.memory_limit or allowed_bytes()) / worker.state.nthreads
+        self.runner, self.model, self.property = Runner(1, memory), _Copy(is_model=True), _Copy(is_model=False)
         self.networks: dict[str, _Copy] = defaultdict(lambda: _Copy(is_model=True))
 
     def copy_of(self, task: Task, model: _Files, others: Sequence[_Files]) -> Task:

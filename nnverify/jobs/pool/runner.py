@@ -11,7 +11,10 @@ from nnverify.jobs.pool.task import Answer, Task
 from nnverify.jobs.supervisor import Worker
 
 _START_SECONDS = 600  # a first compilation included
-_TASKS_PER_WORKER = 2000  # a worker grows by about 2 kB a task, and a new one costs what 100 tiny tasks do
+
+
+class StartError(RuntimeError):
+    """No worker can be had, so no further task could be answered."""
 
 
 class Runner:
@@ -19,17 +22,19 @@ class Runner:
     _first_start = threading.Lock()
     _has_started = False
 
-    def __init__(self, threads: int) -> None:
-        """`threads` is for tasks that do not name a number."""
-        self._threads = threads
+    def __init__(self, threads: int, memory_bytes: float) -> None:
+        """Its share of the machine, for tasks that do not name their own."""
+        self._threads, self._gigabytes = threads, memory_bytes / 2**30
         self._worker: Worker | None = None
         self._is_closed = False
-        self._tasks = 0
+        self._has_failed_to_start = False
         self._at_work = threading.Lock()
 
     def answer(self, task: Task, observe: Callable[[Event], None] = lambda event: None) -> Answer:
         """A crash may be no fault of the task's, so it gets a second try, with its full time limit."""
-        task = task._replace(options=replace(task.options, workers=task.options.workers or self._threads))
+        own = task.options
+        gigabytes = self._gigabytes if own.memory_limit is None else own.memory_limit
+        task = task._replace(options=replace(own, workers=own.workers or self._threads, memory_limit=gigabytes))
         with self._at_work:
             first = self._attempt(task, observe)
             return self._attempt(task, observe) if _has_crashed(task, first.result) and not self._is_closed else first
@@ -45,20 +50,29 @@ class Runner:
     def _attempt(self, task: Task, observe: Callable[[Event], None]) -> Answer:
         began, is_reusable = time.monotonic(), False
         is_new = self._worker is None
-        worker = self._worker = self._worker or Worker()
+        try:
+            worker = self._worker = self._worker or Worker()
+        except OSError as error:
+            return self._failed_start(str(error.strerror))
         try:
             if is_new and (start := self._start(worker)).verdict != Verdict.UNKNOWN:
-                return Answer(Result(Verdict.ERROR, f"a worker could not start: {start.reason}"))
-            started = time.monotonic()
+                return self._failed_start(start.reason)
+            self._has_failed_to_start, started = False, time.monotonic()
             result = worker.call("instance", (task,), task.options.timeout, started, observe)
-            self._tasks = 1 if is_new else self._tasks + 1
-            is_sound = not _has_crashed(task, result) and not may_still_be_busy(task.options, result)
-            is_reusable = is_sound and self._tasks < _TASKS_PER_WORKER
+            is_reusable = not _has_crashed(task, result) and not may_still_be_busy(task.options, result)
             return Answer(result, time.monotonic() - started, started - began)
         finally:
             if not is_reusable:
                 self._worker = None
                 worker.stop()
+
+    def _failed_start(self, cause: str) -> Answer:
+        """Once may be bad luck. Twice in a row ends the pool."""
+        reason = f"a worker could not start: {cause}"
+        if self._has_failed_to_start:
+            raise StartError(reason)
+        self._has_failed_to_start = True
+        return Answer(Result(Verdict.ERROR, reason))
 
     def _start(self, worker: Worker) -> Result:
         def get_ready() -> Result:

@@ -6,8 +6,9 @@ import stat
 from functools import lru_cache
 from typing import NamedTuple
 
-from nnverify.frontend.files import MAX_BYTES, read_file
+from nnverify.frontend.files import read_file
 from nnverify.ir.errors import InputError
+from nnverify.ir.limits import MAX_BYTES, over_size
 
 Stamp = tuple[int, ...]
 
@@ -42,8 +43,6 @@ def take_snapshot(path: str, is_model: bool) -> Snapshot:
         return _remembered(path, is_model)
     except OSError as error:
         raise InputError(error.filename or path, f"cannot be read ({error.strerror})") from None
-    except MemoryError:
-        raise InputError(path, "cannot be read (out of memory)") from None
 
 
 @lru_cache(maxsize=512)
@@ -52,7 +51,7 @@ def _remembered(path: str, is_model: bool) -> Snapshot:
     if not stat.S_ISREG(status.st_mode):  # a pipe would block here, outside any time limit
         raise InputError(path, "is not a regular file")
     if status.st_size > MAX_BYTES:
-        raise InputError(path, "is larger than the limit of 2 GiB")
+        raise InputError(path, over_size(MAX_BYTES))
     return Snapshot((_hashed(path), *map(_hashed, _external_data(path) if is_model else [])))
 
 
