@@ -105,6 +105,14 @@ def test_a_proof_on_a_floating_point_solvers_word_does_not_count():
     assert "which a gate does not accept" in milp["reason"]
 
 
+def test_a_query_that_declares_float32_is_reported_as_proved_for_it():
+    cli("spec", "range", "good.onnx", "--lower=0", "--upper=100,30", "--max=2", "-o", "typed.vnnlib")
+    done, (finding,) = gate('arithmetic = "real"\n[checks.a]\nmodels = "good.onnx"\nproperties = "typed.vnnlib"')
+    assert (finding["arithmetic"], "1 of 1 proved, in float32" in done.stdout) == ("float32", True)
+    Path("list.csv").write_text("good.onnx,typed.vnnlib\ngood.onnx,in_range.vnnlib\n")
+    assert "in real arithmetic, and 1 of them in float32 too" in cli("batch", "list.csv", "--jobs=1").stdout
+
+
 MISTAKES = {
     f"[checks.a]\n{GOOD}timeuot = 5": "checks.a: unknown key 'timeuot' (did you mean timeout?)",
     f"arithmetik = 'real'\n[checks.a]\n{GOOD}": "unknown key 'arithmetik' (did you mean arithmetic?)",

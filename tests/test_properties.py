@@ -207,3 +207,5 @@ def test_spec_keeps_names_as_text_and_never_replaces_an_input(tmp_path):
     assert (cli(*command, "-o", sample).returncode, sample.read_bytes()) == (2, before)
     assert cli(*command, "-o", tmp_path / "a.vnnlib").returncode == 0
     assert cli("run", DIGITS, tmp_path / "a.vnnlib").returncode == 1
+    assert cli(*command, "--std", "many", "-o", tmp_path / "a.vnnlib").returncode == 2
+    assert not (tmp_path / "a.vnnlib").exists()  # or a later run would verify the old property

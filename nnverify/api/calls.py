@@ -25,6 +25,7 @@ from nnverify.properties.robustness import DataSet, Neighbourhood
 from nnverify.properties.settings import Settings
 from nnverify.properties.statement import Claim
 from nnverify.properties.terms import Condition, Where
+from nnverify.report.progress import Latest
 from nnverify.report.tally import Tally
 
 Path = str | os.PathLike[str]
@@ -153,17 +154,12 @@ class _Call(ExitStack):
             file.write(model.SerializeToString())
         return path
 
-    def run(self, job: str, arguments: tuple[Any, ...], latest: _Report) -> tuple[Result, _Report]:
-        """Gives the last thing that the job told of the type of `latest`, too."""
-
-        def observe(event: Any) -> None:
-            nonlocal latest
-            latest = event if type(event) is type(latest) else latest
-
-        result = workers.call(job, (*arguments, self._options), self._options, self.started, observe)
+    def run(self, job: str, arguments: tuple[Any, ...], first: _Report) -> tuple[Result, _Report]:
+        """Gives the last thing that the job told of the type of `first`, too."""
+        result = workers.call(job, (*arguments, self._options), self._options, self.started, latest := Latest(first))
         reason = result.reason
         for folder in self._folders:
             reason = reason.replace(folder + os.sep, "")
         if result.verdict == Verdict.ERROR:
             raise RuntimeError(reason) if reason.startswith(_FAULTS) else InputError("", reason)
-        return result._replace(reason=reason), latest
+        return result._replace(reason=reason), latest.value

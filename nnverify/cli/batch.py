@@ -1,28 +1,19 @@
 """`nnverify batch`."""
 
-import sys
 import time
-from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
 import click
 
 from nnverify.cli.launch import Launch
-from nnverify.cli.options import reword, verification_options
-from nnverify.cli.outputs import WritingCommand, report_option
+from nnverify.cli.options import reworded_options
+from nnverify.cli.outputs import WritingCommand, report_option, show_lines
 from nnverify.ir.options import Options
 from nnverify.jobs.batch.run import Batch, run_batch
 from nnverify.jobs.inputs import batch_inputs
 from nnverify.report.html.file import claim_report, write_report
 from nnverify.report.tally import Tally
-
-# What some options of `run` mean here.
-_HELP = {
-    "timeout": "Cap each instance's time limit at S seconds.",
-    "workers": "Threads for each instance.  [default: 1, or more where cores would be idle]",
-    "memory_limit": "Gigabytes that each instance's search keeps under.  [default: an equal share for each job]",
-}
 
 
 @click.command(cls=WritingCommand)
@@ -34,7 +25,11 @@ _HELP = {
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Instances at a time.  [default: one a core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run the instances on this Dask cluster.")
 @report_option
-@verification_options
+@reworded_options(
+    timeout="Cap each instance's time limit at S seconds.",
+    workers="Threads for each instance.  [default: 1, or more where cores would be idle]",
+    trace=None,
+)
 @click.pass_obj
 def batch(launch: Launch, /, report: str | None, **settings: Any) -> int:
     """Verify every row of a VNN-COMP list: onnx,vnnlib,timeout.
@@ -51,15 +46,10 @@ def batch(launch: Launch, /, report: str | None, **settings: Any) -> int:
     with Tally() as tally:
         summary = run_batch(job, tally)
     seconds = time.monotonic() - launch.started
-    with suppress(BrokenPipeError):
-        sys.stderr.writelines(f"{line}\n" for line in summary.remarks())
-        click.echo("\n".join(summary.lines(options.arithmetic, seconds)))
+    show_lines(summary.remarks(), err=True)
+    show_lines(summary.lines(options.arithmetic, seconds))
     if report is not None:
         from nnverify.report.html.pages import batch_page
 
         write_report(report, batch_page(job.instances, summary, options, seconds))
     return 1 if summary.contradicted() else 0
-
-
-batch.params = [parameter for parameter in batch.params if parameter.name != "trace"]
-reword(batch, _HELP)

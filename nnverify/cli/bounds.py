@@ -6,10 +6,11 @@ import click
 
 from nnverify.cli.launch import STATUS, Launch
 from nnverify.cli.options import finite, verification_options
+from nnverify.cli.outputs import show, show_lines
 from nnverify.ir.options import Options
-from nnverify.ir.result import Brackets, Event, Verdict
+from nnverify.ir.result import Brackets, Verdict
 from nnverify.report.brackets import brackets_json, brackets_text
-from nnverify.report.progress import Progress
+from nnverify.report.progress import Latest, Progress
 from nnverify.report.summary import bounds_explanation
 
 
@@ -46,24 +47,18 @@ def bounds(
     as_json: bool,
     **settings: Any,
 ) -> int:
-    """Bound a MODEL's outputs, or an objective's minimum, over the input region of a PROPERTY.
+    """Bound a MODEL's outputs over a PROPERTY's input region.
 
+    With --minimise, it bounds the minimum of one term instead.
     Exits 0 with the bounds, 3 if time ran out before they were as tight as asked, and 2 on an error.
     """
-    options, latest = Options(**settings), Brackets()
+    options = Options(**settings)
+    arguments = model, prop, objective, method, gap, options
     with Progress(launch.started) as progress:
-
-        def observe(event: Event | Brackets) -> None:
-            nonlocal latest
-            if isinstance(event, Brackets):
-                latest = event
-            else:
-                progress(event)
-
-        arguments = model, prop, objective, method, gap, options
-        result = launch.worker().call("bounds", arguments, options.timeout, launch.started, observe)
-    result = result._replace(trusts=latest.trusts)
-    found = () if result.verdict == Verdict.ERROR else latest.all
-    click.echo(brackets_json(found, result, options) if as_json else brackets_text(found), nl=False)
-    click.echo("\n".join(bounds_explanation(result, options)), err=True)
+        latest = Latest(Brackets(), progress)
+        result = launch.worker().call("bounds", arguments, options.timeout, launch.started, latest)
+    result = result._replace(trusts=latest.value.trusts)
+    found = () if result.verdict == Verdict.ERROR else latest.value.all
+    show(brackets_json(found, result, options) if as_json else brackets_text(found))
+    show_lines(bounds_explanation(result, options), err=True)
     return STATUS[result.verdict]

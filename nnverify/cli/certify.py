@@ -1,14 +1,13 @@
 """`nnverify certify`."""
 
-from contextlib import suppress
 from typing import Any
 
 import click
 
 from nnverify.cli.described import arguments_help, described_by, take
 from nnverify.cli.launch import STATUS
-from nnverify.cli.options import reword, verification_options
-from nnverify.cli.outputs import WritingCommand, report_option
+from nnverify.cli.options import reworded_options
+from nnverify.cli.outputs import WritingCommand, report_option, show, show_lines
 from nnverify.ir.options import Options
 from nnverify.jobs.certify import SAMPLE_SECONDS
 from nnverify.jobs.certify import certify as run_certify
@@ -17,12 +16,6 @@ from nnverify.properties.robustness import DataSet
 from nnverify.report.accuracy import accuracy_json, accuracy_lines
 from nnverify.report.html.file import claim_report, write_report
 from nnverify.report.tally import Tally
-
-# What some options of `run` mean here.
-_HELP = {
-    "timeout": f"Time limit for each sample, in seconds.  [default: {SAMPLE_SECONDS:g}]",
-    "workers": "Threads for each sample.  [default: 1, or more where cores would be idle]",
-}
 
 
 @click.command(cls=WritingCommand, epilog=arguments_help(DataSet))
@@ -33,10 +26,17 @@ _HELP = {
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Samples at a time.  [default: one a core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Verify the samples on this Dask cluster.")
 @report_option
-@verification_options
+@reworded_options(
+    timeout=f"Time limit for each sample, in seconds.  [default: {SAMPLE_SECONDS:g}]",
+    workers="Threads for each sample.  [default: 1, or more where cores would be idle]",
+    trace=None,
+    verbose=None,
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document, with every sample's outcome.")
 def certify(model: str, as_json: bool, report: str | None, **settings: Any) -> int:
-    """Measure a classifier's clean, attacked and certified accuracy on labelled DATA.
+    """Measure a classifier's certified accuracy on labelled DATA.
+
+    Its clean and its attacked accuracy are given too.
 
     \b
     status 0   the figures are complete, and meet --at-least if it is given
@@ -51,14 +51,12 @@ def certify(model: str, as_json: bool, report: str | None, **settings: Any) -> i
     where = {name: settings.pop(name) for name in ("out", "resume", "jobs", "scheduler")}
     with Tally() as tally:
         accuracy = run_certify(model, data, Options(**settings), tally, **where)
-    with suppress(BrokenPipeError):
-        click.echo(accuracy_json(accuracy) if as_json else "\n".join(accuracy_lines(accuracy)), nl=not as_json)
+    if as_json:
+        show(accuracy_json(accuracy))
+    else:
+        show_lines(accuracy_lines(accuracy))
     if report is not None:
         from nnverify.report.html.pages import certify_page
 
         write_report(report, certify_page(accuracy))
     return STATUS[accuracy.verdict]
-
-
-certify.params = [parameter for parameter in certify.params if parameter.name not in ("trace", "verbose")]
-reword(certify, _HELP)

@@ -6,21 +6,18 @@ from typing import Any, TypeVar
 
 import click
 
+from nnverify.cli.options import Decorator
 from nnverify.properties.settings import FLAG, Settings
 
 Described = TypeVar("Described", bound=Settings)
-_Command = Callable[..., Any]
 
 
-def described_by(kind: type[Settings]) -> Callable[[_Command], _Command]:
+def described_by(kind: type[Settings]) -> Decorator:
     """What is required comes first."""
 
-    def decorate(command: _Command) -> _Command:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         for field in sorted(fields(kind), key=lambda field: field.default is not MISSING)[::-1]:
-            flag, (value, summary) = (
-                "--" + field.name.replace("_", "-"),
-                (field.metadata["kind"], field.metadata["help"]),
-            )
+            flag, value, summary = "--" + field.name.replace("_", "-"), field.metadata["kind"], field.metadata["help"]
             if not field.kw_only:
                 command = click.argument(field.name)(command)
             elif value is FLAG:

@@ -5,10 +5,11 @@ from functools import partial
 
 import click
 
-from nnverify.cli.launch import STATUS, Launch
+from nnverify.cli.launch import Launch
 from nnverify.cli.options import verification_option
+from nnverify.cli.outputs import show
 from nnverify.ir.options import Options
-from nnverify.ir.result import Verdict
+from nnverify.jobs.inputs import run_inputs
 from nnverify.report.result_file import clear_result, write_output
 
 _FORMATS = {".smt2": "smtlib", ".lp": "lp", ".mps": "mps"}
@@ -26,15 +27,12 @@ _FORMATS = {".smt2": "smtlib", ".lp": "lp", ".mps": "mps"}
 def export(launch: Launch, /, model: str, prop: str, output: str | None, kind: str | None, tighten: str | None) -> int:
     """Write a query for other solvers. It is satisfiable, or feasible, if there is a counterexample."""
     kind = kind or _FORMATS.get(os.path.splitext(output or "")[1].lower(), "smtlib")
-    write = partial(click.echo, nl=False) if output is None else partial(write_output, output)
+    write = show if output is None else partial(write_output, output)
     if tighten and kind == "smtlib":
         raise click.UsageError("--tighten is for lp and mps; smtlib uses no bounds.")
     if output is not None:
-        clear_result(output, [model, prop])
-    result = launch.worker().call("export", (model, prop, kind, Options(tighten=tighten)), None, launch.started, write)
-    if result.verdict == Verdict.ERROR:
-        click.echo(f"error: {result.reason}", err=True)
-        return STATUS[Verdict.ERROR]
+        clear_result(output, run_inputs([model], [prop]))
+    launch.ask("export", (model, prop, kind, Options(tighten=tighten)), write)
     if tighten == "milp":
         click.echo("The bounds in this program rest on the MIP solver's tolerances.", err=True)
     return 0

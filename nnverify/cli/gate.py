@@ -1,11 +1,9 @@
 """`nnverify gate`."""
 
-from contextlib import suppress
-
 import click
 
 from nnverify.cli.launch import STATUS
-from nnverify.cli.outputs import WritingCommand, report_option
+from nnverify.cli.outputs import WritingCommand, report_option, show_lines
 from nnverify.jobs.gate.config import write_starter
 from nnverify.jobs.gate.run import run_gate
 from nnverify.jobs.inputs import gate_inputs
@@ -40,8 +38,7 @@ def gate(config: str | None, init: bool, only: tuple[str, ...], out: str, jobs: 
         claim_report(report, gate_inputs(config), out)
     with Tally() as tally:
         findings = run_gate(config, only, out, jobs, tally)
-    with suppress(BrokenPipeError):
-        click.echo("\n".join([*terminal_lines(findings), f"Reports: {click.format_filename(out)}"]))
+    show_lines([*terminal_lines(findings), f"Reports: {click.format_filename(out)}"])
     if report is not None:
         from nnverify.report.html.pages import gate_page
 

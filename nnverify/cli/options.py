@@ -9,20 +9,31 @@ import click
 
 from nnverify.ir.options import Options
 
-
-def verification_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for field in reversed(fields(Options)):
-        command = _option(field)(command)
-    return command
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def verification_option(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return _option(next(field for field in fields(Options) if field.name == name))
+def reworded_options(**helps: str | None) -> Decorator:
+    """The options of a verification. Those that are named get another help, or with None are left out."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for field in reversed(fields(Options)):
+            if summary := helps.get(field.name, field.metadata["help"]):
+                command = _option(field, summary)(command)
+        return command
+
+    return decorate
 
 
-def _option(field: Field[Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+verification_options = reworded_options()
+
+
+def verification_option(name: str) -> Decorator:
+    return reworded_options(**{field.name: None for field in fields(Options) if field.name != name})
+
+
+def _option(field: Field[Any], summary: str) -> Decorator:
     flag, details = "--" + field.name.replace("_", "-"), field.metadata
-    shared = {"default": field.default, "help": details["help"], "show_default": True}
+    shared: dict[str, Any] = {"default": field.default, "help": summary, "show_default": True}
     if isinstance(field.default, bool):
         return click.option(f"{flag}/--no-{flag[2:]}" if field.default else flag, is_flag=True, **shared)
     if "choices" in details:
@@ -37,9 +48,3 @@ def finite(context: click.Context, parameter: click.Parameter, value: float | No
     if value is not None and not math.isfinite(value):
         raise click.BadParameter(f"{value} is not a finite number.")
     return value
-
-
-def reword(command: click.Command, helps: dict[str, str]) -> None:
-    for parameter in command.params:
-        if isinstance(parameter, click.Option):
-            parameter.help = helps.get(parameter.name or "", parameter.help)

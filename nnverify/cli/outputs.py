@@ -1,5 +1,6 @@
-"""The files that a command writes beside its answer."""
+"""Where a command writes: stdout, and the files beside its answer."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
 
@@ -14,6 +15,17 @@ _DISCARD = {"--result": discard_result, "--report": discard_report}
 report_option = click.option(
     "--report", metavar="FILE.html", help="Write one self-contained page that shows the outcome."
 )
+
+
+def show(content: str | bytes) -> None:
+    """A reader that has seen enough does not change the exit status."""
+    with suppress(BrokenPipeError):
+        click.echo(content, nl=False)
+
+
+def show_lines(lines: Iterable[str], err: bool = False) -> None:
+    with suppress(OSError if err else BrokenPipeError):
+        click.echo("".join(f"{line}\n" for line in lines), nl=False, err=err)
 
 
 class WritingCommand(click.Command):

@@ -1,22 +1,30 @@
 """`nnverify spec`."""
 
-import os
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
 from nnverify.cli.described import arguments_help, described_by, take
-from nnverify.ir.errors import InputError
-from nnverify.jobs.gate.described import files_read
-from nnverify.jobs.inputs import run_inputs
+from nnverify.cli.outputs import show
+from nnverify.jobs.inputs import files_under, run_inputs
 from nnverify.properties.kinds import KINDS
-from nnverify.report.result_file import write_output
+from nnverify.report.result_file import clear_result, write_output
 
 
 @click.group()
 def spec() -> None:
-    """Write a ready-made property of a model as VNN-LIB, for `nnverify run` or any other verifier."""
+    """Write a ready-made property as VNN-LIB.
+
+    The file is for `nnverify run`, or for any other verifier.
+    """
+
+
+def _named_files(model: str, settings: dict[str, Any]) -> Iterator[str]:
+    """Any text among the settings may name a file, and they are not checked yet."""
+    yield from run_inputs(filter(None, [model, settings.get("other")]), [])
+    for path in (value for value in settings.values() if isinstance(value, str)):
+        yield from files_under(path)
 
 
 def _add_command(name: str, kind: Any) -> None:
@@ -35,14 +43,11 @@ def _add_command(name: str, kind: Any) -> None:
 
         if (vnnlib, arithmetic) == ("1.0", "float32"):
             raise click.UsageError("VNN-LIB 1.0 cannot declare float32; give --arithmetic float32 to `nnverify run`.")
-        claim = take(kind, settings)
-        content = write_spec(model, claim, vnnlib, arithmetic or "float32")
-        read = run_inputs([model], files_read(claim))
+        if output is not None:
+            clear_result(output, _named_files(model, settings))
+        content = write_spec(model, take(kind, settings), vnnlib, arithmetic or "float32")
         if output is None:
-            with suppress(BrokenPipeError):
-                click.echo(content, nl=False)
-        elif os.path.exists(output) and any(os.path.samefile(output, path) for path in read):
-            raise InputError(output, "is an input of this command, so it cannot be its output")
+            show(content)
         else:
             write_output(output, content)
         return 0

@@ -18,5 +18,6 @@ supports = click.Command(
     "supports",
     callback=_answer,
     params=[click.Option([f"--{name}", *_ALIASES.get(name, [])], is_flag=True) for name in CAPABILITIES],
+    short_help="Print a capability, as the VNN-LIB standard asks.",
     help="Print one of the capabilities that the VNN-LIB standard asks about, an item a line.",
 )

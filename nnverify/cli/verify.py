@@ -1,8 +1,6 @@
 """`nnverify verify`, as the VNN-LIB standard defines it."""
 
-import sys
 import time
-from contextlib import suppress
 from typing import Any
 
 import click
@@ -10,6 +8,7 @@ import click
 from nnverify.cli.launch import STATUS, Launch
 from nnverify.cli.networks import network_option
 from nnverify.cli.options import verification_options
+from nnverify.cli.outputs import show, show_lines
 from nnverify.ir.errors import InputError
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
@@ -20,7 +19,7 @@ from nnverify.report.summary import explanation
 _WORDS = {Verdict.TIMEOUT: "timed-out\n", Verdict.ERROR: ""}
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @click.argument("query")
 @network_option
 @click.option(
@@ -37,6 +36,8 @@ def verify(launch: Launch, /, query: str, networks: dict[str, str], folder: str 
 
     Prints sat and the assignment, unsat, unknown or timed-out, with status 0. An error has status 2.
     """
+    if click.get_current_context().args:
+        raise click.UsageError("it takes one QUERY. To verify a MODEL against a PROPERTY, use `nnverify run`.")
     options = Options(**settings)
     with Progress(launch.started) as progress:
         result = launch.worker().call("decide", (networks, query, options), options.timeout, launch.started, progress)
@@ -47,8 +48,6 @@ def verify(launch: Launch, /, query: str, networks: dict[str, str], folder: str 
             answer = "sat\n"
         except InputError as error:
             answer, result = "", Result(Verdict.ERROR, str(error))
-    with suppress(BrokenPipeError):
-        click.echo(answer, nl=False)
-    with suppress(OSError):
-        print(*explanation(result, options, time.monotonic() - launch.started), sep="\n", file=sys.stderr)
+    show(answer)
+    show_lines(explanation(result, options, time.monotonic() - launch.started), err=True)
     return STATUS[Verdict.ERROR] if result.verdict == Verdict.ERROR else 0

@@ -4,8 +4,7 @@ import os
 
 import click
 
-from nnverify.cli.launch import STATUS
-from nnverify.ir.result import Verdict
+from nnverify.ir.errors import InputError
 
 
 @click.command()
@@ -13,8 +12,7 @@ def warmup() -> int:
     """Compile the kernels now, so that no timed run has to."""
     from nnverify.jobs.warmup import warm_up
 
-    if path := warm_up():
-        click.echo(f"The kernels are compiled, in {os.path.dirname(path)}")
-        return 0
-    click.echo("error: there is no writable cache; set NNVERIFY_CACHE to a folder", err=True)
-    return STATUS[Verdict.ERROR]
+    if not (path := warm_up()):
+        raise InputError("", "there is no writable cache; set NNVERIFY_CACHE to a folder")
+    click.echo(f"The kernels are compiled, in {os.path.dirname(path)}")
+    return 0

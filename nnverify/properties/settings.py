@@ -50,6 +50,17 @@ class Settings:
         values = {each.name: getattr(self, each.name) for each in fields(self) if each.metadata["kind"].may_be_file}
         return {name: value for name, value in values.items() if isinstance(value, str)}
 
+    def flags(self) -> list[str]:
+        """The settings that are not given by position, as the command line takes them."""
+        words = []
+        for each in fields(self):
+            flag, value = "--" + each.name.replace("_", "-"), getattr(self, each.name)
+            if isinstance(value, np.ndarray | tuple):
+                value = ",".join(map(repr, np.ravel(value).tolist()))
+            if each.kw_only and value != each.default:
+                words.append(flag if value is True else f"{flag}={value}")
+        return words
+
 
 def _number(value: Any) -> float:
     """The nearest double, also of a quotient such as 8/255."""

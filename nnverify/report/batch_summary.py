@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nnverify.ir.result import Verdict
 from nnverify.report.results_csv import Outcome
+from nnverify.report.summary import counted
 from nnverify.report.tally import counts_text, printable
 
 _SHOWN = 20  # errors and warnings
@@ -36,12 +37,16 @@ class BatchSummary(NamedTuple):
         kept = f" ({self.kept:,} kept from before)" if self.kept else ""
         slowest = max(self.outcomes, key=lambda outcome: outcome.seconds)
         lines = [
-            f"{total:,} instance{'s' * (total != 1)}{kept} in {seconds:.2f} s: {counts_text(counts)}",
+            f"{counted(total, 'instance')}{kept} in {seconds:.2f} s: {counts_text(counts)}",
             f"Slowest: {slowest.model}, {slowest.property} ({slowest.seconds:.2f} s)",
         ]
-        if counts[Verdict.UNSAT]:
-            lines.append(f"Each unsat holds in {arithmetic} arithmetic.")
-        trusted = Counter(outcome.trusts for outcome in self.outcomes if outcome.verdict == Verdict.UNSAT)
+        proved = [outcome for outcome in self.outcomes if outcome.verdict == Verdict.UNSAT]
+        used = Counter(outcome.arithmetic or arithmetic for outcome in proved)
+        if len(used) == 1:
+            lines.append(f"Each unsat holds in {next(iter(used))} arithmetic.")
+        elif used:
+            lines.append(f"Each unsat holds in real arithmetic, and {used['float32']:,} of them in float32 too.")
+        trusted = Counter(outcome.trusts for outcome in proved)
         lines += [f"Taken on trust in {number:,} of them: {what}" for what, number in trusted.items() if what]
         return list(map(printable, [*lines, *self._comparison(), f"Results: {self.table}"]))
 

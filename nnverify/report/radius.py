@@ -11,10 +11,6 @@ from nnverify.report.brackets import narrowing_fields
 JSON_FORMAT = 1
 
 
-def bracket_text(radius: Radius) -> str:
-    return f"the radius is between {radius.proved:.6g} and {radius.attained:.6g}"
-
-
 def radius_text(radius: Radius) -> str:
     """The distances are printed in full, since rounding one could make it false."""
     proved = "the whole valid range" if radius.proved == math.inf else repr(radius.proved)

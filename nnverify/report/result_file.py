@@ -1,6 +1,7 @@
 """VNN-COMP's result file: the answer, and after `sat` the witness, in the form of the property's version."""
 
 import os
+from collections.abc import Iterable
 from decimal import Decimal
 
 from nnverify.ir.declared import Declared, shape_text
@@ -47,7 +48,7 @@ def serialise_assignments(folder: str, witness: Witness) -> None:
         write_output(os.path.join(folder, f"{tensor.name}.pb"), content)
 
 
-def clear_result(path: str, inputs: list[str]) -> None:
+def clear_result(path: str, inputs: Iterable[str]) -> None:
     """Remove a stale result, and fail now rather than after the search if a new one cannot be written."""
     if os.path.exists(path) and any(os.path.exists(other) and os.path.samefile(path, other) for other in inputs):
         raise InputError(path, "is an input of this run, so it cannot be the result file")

@@ -17,6 +17,7 @@ class Outcome(NamedTuple):
     prepare_seconds: float
     remarks: tuple[str, ...]  # the cause of an error, or else the warnings
     trusts: str
+    arithmetic: str | None = None  # where the query asks for more than the options do
 
 
 def csv_row(category: str, outcome: Outcome) -> bytes:

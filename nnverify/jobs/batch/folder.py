@@ -77,6 +77,7 @@ class Folder:
             "verdict": result.verdict,
             "reason": result.reason,
             "warnings": result.warnings,
+            "arithmetic": result.arithmetic,
             "engine": result.engine,
             "trusts": result.trusts,
             "seconds": round(answer.seconds, 6),
@@ -153,4 +154,6 @@ def _outcome(instance: Instance, record: _Record) -> Outcome:
     verdict = Verdict(record["verdict"])
     remarks = (record["reason"],) if verdict == Verdict.ERROR else tuple(record["warnings"])
     times = float(record["seconds"]), float(record["prepare_seconds"])
-    return Outcome(instance.model, instance.property, verdict, *times, remarks, record["trusts"])
+    return Outcome(
+        instance.model, instance.property, verdict, *times, remarks, record["trusts"], record.get("arithmetic")
+    )

@@ -11,7 +11,7 @@ from nnverify.ir.errors import InputError
 from nnverify.ir.options import Options, option_mistakes
 
 if TYPE_CHECKING:
-    from nnverify.jobs.gate.described import Stated
+    from nnverify.properties.kinds import Stated
 
 CONFIG_FORMAT = 1
 OWN_FILE, SHARED_FILE = "nnverify.toml", "pyproject.toml"
@@ -133,11 +133,11 @@ def _stated(folder: str, tables: _Table) -> tuple[list[tuple[str, "Stated"]], li
     """Each key has a table, or a list of them. Gives their mistakes too."""
     stated, causes = [], []
     for key, value in tables.items():
-        from nnverify.jobs.gate.described import read_stated  # a gate of files alone is spared NumPy
+        from nnverify.properties.kinds import from_table  # a gate of files alone is spared NumPy
 
         for table in value if value and isinstance(value, list) else [value]:
             try:
-                stated.append((key, read_stated(key, table, folder)))
+                stated.append((key, from_table(key, table, folder)))
             except InputError as error:
                 causes.append(f"{key}: {error}")
     return stated, causes

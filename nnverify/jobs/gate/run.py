@@ -1,21 +1,20 @@
 """Runs the checks, and judges their answers."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 
 from nnverify.ir.errors import InputError
 from nnverify.ir.result import Result, Verdict
 from nnverify.jobs.gate.commands import gate_command, run_command
 from nnverify.jobs.gate.config import Check, find_config, read_checks
-from nnverify.jobs.gate.pending import Pending
+from nnverify.jobs.gate.plan import Pending, plan
 from nnverify.jobs.pool.dispatch import dispatch
 from nnverify.jobs.pool.local import LocalVenue
 from nnverify.jobs.pool.snapshot import take_snapshot
 from nnverify.jobs.pool.task import Answer, Request, Task
 from nnverify.report.gate.files import clear_reports, write_reports
 from nnverify.report.gate.finding import Finding
-from nnverify.report.names import FileNames
 from nnverify.report.tally import Tally
 
 
@@ -55,7 +54,7 @@ def _mistake(check: Check, config: str) -> Finding:
 
 
 def _verify(checks: list[Check], config: str, out: str, jobs: int | None, tally: Tally) -> list[Finding]:
-    entries = list(_entries(checks, config, out, jobs))
+    entries = list(plan(checks, config, out, jobs))
     findings = {number: _judged(entry) for number, entry in enumerate(entries) if isinstance(entry, Finding)}
     pending = {number: entry for number, entry in enumerate(entries) if isinstance(entry, Pending)}
 
@@ -76,21 +75,10 @@ def _verify(checks: list[Check], config: str, out: str, jobs: int | None, tally:
     return [findings[number] for number in range(len(entries))]
 
 
-def _entries(checks: list[Check], config: str, out: str, jobs: int | None) -> Iterator[Pending | Finding]:
-    names = FileNames()
-    for check in checks:
-        for pair in product(check.models, check.properties):
-            yield Pending(check.name, Request(*pair, check.options, strict=True))
-        for model, (key, stated) in product(check.models, check.stated):
-            from nnverify.jobs.gate.stated import Preparation  # a gate of files alone is spared NumPy
-
-            yield Preparation(config, out, jobs, names).of(check, model, key, stated)
-
-
 def _judged(finding: Finding) -> Finding:
-    """Z3 computes exactly, so its word counts. That of a floating-point solver does not."""
+    """Z3 computes exactly, so its word counts. That of a floating-point solver or of onnxruntime does not."""
     result = finding.result
-    if result.verdict == Verdict.UNSAT and result.trusts and result.engine != "smt":
+    if result.verdict == Verdict.UNSAT and result.trusts not in ("", "Z3"):
         reason = f"the proof by {result.engine} rests on {result.trusts}, which a gate does not accept"
         return finding._replace(result=result._replace(verdict=Verdict.UNKNOWN, reason=reason), accuracy=None)
     return finding

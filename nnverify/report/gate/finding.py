@@ -28,6 +28,11 @@ class Finding(NamedTuple):
         return self.result.verdict == Verdict.UNSAT
 
     @property
+    def arithmetic(self) -> str | None:
+        """A VNN-LIB 2.0 query may ask for more than the options do."""
+        return self.result.arithmetic or (self.options.arithmetic if self.options else None)
+
+    @property
     def subject(self) -> str:
         return printable(", ".join(self.files) or "its definition")
 
@@ -53,6 +58,12 @@ def overall(findings: list[Finding]) -> Verdict:
     """The gravest. A counterexample comes first, since it is a fact about the model whatever else went wrong."""
     order = [Verdict.SAT, Verdict.ERROR, Verdict.UNKNOWN, Verdict.TIMEOUT, Verdict.UNSAT]
     return min((finding.result.verdict for finding in findings), key=order.index)
+
+
+def common_arithmetic(findings: list[Finding]) -> str:
+    """What all of them were verified in. A proof for float32 covers real arithmetic too."""
+    used = {finding.arithmetic for finding in findings}
+    return next((arithmetic for arithmetic in ("real", "float32") if arithmetic in used), "")
 
 
 def tally_text(findings: list[Finding]) -> str:

@@ -3,7 +3,7 @@
 import re
 
 from nnverify import __version__
-from nnverify.report.gate.finding import Finding, by_check, headline, tally_text
+from nnverify.report.gate.finding import Finding, by_check, common_arithmetic, headline, tally_text
 from nnverify.report.tally import printable
 
 _SHOWN = 50  # failures; CI systems limit the size of a summary
@@ -13,7 +13,7 @@ def markdown_text(findings: list[Finding]) -> str:
     lines = [f"## {headline(findings)}", "", "| Check | Outcome | Arithmetic | Seconds |", "|---|---|---|--:|"]
     for check, group in by_check(findings).items():
         outcome = "pass" if all(finding.is_proved for finding in group) else "**FAIL**"
-        arithmetic, seconds = group[0].options.arithmetic if group[0].options else "", sum(f.seconds for f in group)
+        arithmetic, seconds = common_arithmetic(group), sum(f.seconds for f in group)
         lines.append(f"| {_escaped(check)} | {outcome}: {tally_text(group)} | {arithmetic} | {seconds:.2f} |")
     failures = [finding for finding in findings if not finding.is_proved]
     for finding in failures[:_SHOWN]:

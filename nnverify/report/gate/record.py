@@ -39,6 +39,7 @@ def _entry(finding: Finding) -> dict[str, Any]:
         "sha256": finding.hashes,
         "options": asdict(finding.options) if finding.options else None,
         "verdict": finding.result.verdict,
+        "arithmetic": finding.arithmetic,
         "reason": finding.result.reason or None,
         "engine": finding.result.engine,
         "trusts": finding.result.trusts or None,

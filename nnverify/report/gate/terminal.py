@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from nnverify.report.gate.finding import Finding, by_check, headline, tally_text
+from nnverify.report.gate.finding import Finding, by_check, common_arithmetic, headline, tally_text
 
 
 def terminal_lines(findings: list[Finding]) -> Iterator[str]:
     for check, group in by_check(findings).items():
         failures = [finding for finding in group if not finding.is_proved]
-        arithmetic = f", in {group[0].options.arithmetic} arithmetic" if group[0].options and not failures else ""
+        arithmetic = "" if failures else f", in {common_arithmetic(group)} arithmetic"
         yield f"{'FAIL' if failures else 'pass'}  {check}: {tally_text(group)}{arithmetic}"
         yield from (f"      {each.subject}: {each.result.reason}" for each in group if each.accuracy and each.is_proved)
         for finding in failures:

@@ -18,7 +18,7 @@ from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
 from nnverify.report.accuracy import requirement_text
 from nnverify.report.batch_summary import BatchSummary
-from nnverify.report.gate.finding import Finding, by_check, headline, overall, tally_text
+from nnverify.report.gate.finding import Finding, by_check, common_arithmetic, headline, overall, tally_text
 from nnverify.report.html import charts
 from nnverify.report.html.counterexample import arranged
 from nnverify.report.html.file import SIGNATURE
@@ -57,7 +57,10 @@ def gate_page(findings: list[Finding]) -> str:
         findings=findings,
         headline=headline(findings),
         verdict=overall(findings),
-        checks=[(name, overall(group), tally_text(group), group) for name, group in by_check(findings).items()],
+        checks=[
+            (name, overall(group), tally_text(group), common_arithmetic(group))
+            for name, group in by_check(findings).items()
+        ],
         counts=Counter(finding.result.verdict for finding in findings),
         failures=dict(failures[:_MOST_FAILURES]),
         more_failures=len(failures[_MOST_FAILURES:]),
