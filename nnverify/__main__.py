@@ -4,12 +4,14 @@ import os
 import signal
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cache
 
+from nnverify.cli.streams import guard_streams
 from nnverify.jobs.supervisor import Worker
 
 _ERROR = 2  # never Python's or Click's 1, which means sat
+_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
 class _Interrupted(BaseException):
@@ -17,6 +19,8 @@ class _Interrupted(BaseException):
 
 
 def _interrupt(number: int, _: object) -> None:
+    for each in _SIGNALS:  # a second one must not cut the cleaning up short
+        signal.signal(each, signal.SIG_IGN)
     raise _Interrupted(number)
 
 
@@ -39,22 +43,20 @@ def _run() -> int:
 
 
 def main() -> None:
-    for stream in ("stdout", "stderr"):
-        if getattr(sys, stream) is None:  # closed by the caller
-            setattr(sys, stream, open(os.devnull, "w"))  # noqa: SIM115
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    guard_streams()
+    for number in _SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
     try:
         status, complaint = _run(), ""
+        sys.stdout.flush()
     except _Interrupted as interruption:
         status, complaint = 128 + interruption.args[0], "interrupted\n"
+    except MemoryError:
+        status, complaint = _ERROR, "error: out of memory\n"
     except Exception as error:
         status, complaint = _ERROR, f"error: {error}\n"
-    with suppress(OSError):
-        sys.stderr.write(complaint)
-        sys.stderr.flush()
-        sys.stdout.flush()
+    print(complaint, end="", file=sys.stderr, flush=True)
     os._exit(status)  # tearing the interpreter down would take longer than many proofs
 
 

@@ -13,6 +13,6 @@ def warmup() -> int:
     from nnverify.jobs.warmup import warm_up
 
     if not (path := warm_up()):
-        raise InputError("", "there is no writable cache; set NNVERIFY_CACHE to a folder")
+        raise InputError("", "there is no writable cache, or its disk is full; set NNVERIFY_CACHE to a folder")
     click.echo(f"The kernels are compiled, in {os.path.dirname(path)}")
     return 0

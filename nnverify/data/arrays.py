@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnverify.ir.errors import InputError
+from nnverify.ir.limits import MAX_BYTES, over_size
 
 Array = np.ndarray[Any, Any]
 
@@ -38,6 +39,8 @@ def read_arrays(path: str, content: bytes) -> tuple[Array, Array | None]:
         loaded = np.load(io.BytesIO(content), allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             return numeric(loaded, path), None
+        if sum(member.file_size for member in loaded.zip.infolist()) > MAX_BYTES:
+            raise InputError(path, f"{over_size(MAX_BYTES)} once decompressed")
         samples, labels = _names(path, loaded)
         return numeric(loaded[samples], path), None if labels is None else numeric(loaded[labels], path)
     except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:

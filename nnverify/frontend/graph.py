@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnverify.ir.interval import Interval, node_range
+from nnverify.ir.limits import MAX_ELEMENTS
 from nnverify.ir.matrix import Matrix, magnitude, selection
 from nnverify.ir.network import Affine, Input, Network, Node, Nonlinear, Term, sources
 from nnverify.ir.problem import Ending
 from nnverify.ir.rounding import FLOAT16, FLOAT32, REAL, TINY, above, below
 from nnverify.native.arrays import Flags, Floats, Vector
 
-MAX_ELEMENTS = 2**27
 _MOST_ROUNDINGS = 1024
 FLOAT_TYPES = (np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64))
 
@@ -167,6 +167,7 @@ class Graph:
 
     def combined(self, values: Sequence[Value], move: Callable[[list[Constant]], Constant]) -> Value:
         """Like `moved`, for several values."""
+        within_limit([sum(math.prod(value.shape) for value in values)])
         constants = [value for value in values if not isinstance(value, Tensor)]
         if len(constants) == len(values):
             return np.asarray(move(constants))

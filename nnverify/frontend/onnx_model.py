@@ -1,13 +1,13 @@
 """An ONNX file to a `Model`."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import external_data_helper, helper
+from onnx import helper
 
+from nnverify.frontend.external_data import load_external_data
 from nnverify.frontend.files import read_file
 from nnverify.frontend.graph import FLOAT_TYPES, Graph, RefusedError, Tensor, Value, within_limit
 from nnverify.frontend.session import Session, as_array, port_slices
@@ -64,7 +64,8 @@ def _translate(path: str, content: bytes, fixed: Vector | None, kept: Sequence[s
     inputs = tuple(_input_port(path, port) for port in proto.graph.input if port.name not in weights)
     if not inputs:
         raise InputError(path, "the model has no input")
-    fixed = np.full(sum(port.size for port in inputs), np.nan) if fixed is None else fixed
+    with blaming(path, "the inputs"):
+        fixed = np.full(within_limit([sum(port.size for port in inputs)]), np.nan) if fixed is None else fixed
     walk = Walk(path, proto, inputs, fixed)
     graph, results = walk.graph, dict(zip([port.name for port in proto.graph.output], walk.outputs(), strict=True))
     names = kept or _output_names(proto.graph, results)
@@ -106,10 +107,7 @@ def _decode(path: str, content: bytes) -> onnx.ModelProto:
         raise InputError(path, "is not an ONNX model, or is truncated")
     if (opset := standard_opset(model, OLDEST_OPSET)) < OLDEST_OPSET:
         raise InputError(path, f"uses opset {opset}; the oldest supported is {OLDEST_OPSET}")
-    try:
-        external_data_helper.load_external_data_for_model(model, os.path.dirname(os.path.abspath(path)))
-    except (OSError, ValueError, onnx.checker.ValidationError) as error:
-        raise InputError(path, f"its external data cannot be read ({error})") from None
+    load_external_data(path, model)
     return model
 
 

@@ -8,17 +8,18 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from nnverify.frontend.graph import FLOAT_TYPES, Graph, RefusedError, Tensor, UnsupportedError, Value
+from nnverify.frontend.graph import FLOAT_TYPES, Graph, RefusedError, Tensor, UnsupportedError, Value, within_limit
 from nnverify.frontend.operators import RULES, Call
 from nnverify.frontend.operators.table import Body
 from nnverify.frontend.session import Session, port_slices
+from nnverify.frontend.sizes import counted, refuse_oversized
 from nnverify.frontend.topology import STANDARD_DOMAINS, needed_nodes, part_of, reads, with_inner_nodes
 from nnverify.ir.errors import InputError
 from nnverify.ir.network import Port
@@ -28,6 +29,7 @@ from nnverify.native.arrays import Vector
 # What NumPy and onnx raise on shapes, attributes and tensors that make no sense.
 _MALFORMED = (ValueError, IndexError, KeyError, TypeError, OverflowError, ZeroDivisionError, RecursionError)
 _RANDOM = ("RandomNormal", "RandomUniform", "Bernoulli", "Multinomial")
+_LARGE = 2**24  # elements computed, beside which it costs little to infer all shapes
 
 
 class Hidden(NamedTuple):
@@ -65,6 +67,8 @@ def blaming(path: str, place: str) -> Iterator[None]:
         raise InputError(path, str(error), place) from None
     except _MALFORMED as error:
         raise InputError(path, f"it is malformed ({error})", place) from None
+    except MemoryError:
+        raise InputError(path, "it does not fit in memory", place) from None
 
 
 def standard_opset(proto: onnx.ModelProto | onnx.FunctionProto, default: int = 0) -> int:
@@ -79,18 +83,23 @@ class Walk:
         self._top = _Scope(ChainMap(), standard_opset(model), {})
         self.graph = Graph(np.isnan(fixed))
         self.evaluated: list[Obstacle] = []
+        self._computed = 0
 
     def outputs(self) -> list[Value | Hidden]:
         proto, values = self._model.graph, self._top.values
         for weights in proto.initializer:
             with blaming(self._path, f"tensor '{weights.name}'"):
+                within_limit(weights.dims)
                 values[weights.name] = numpy_helper.to_array(weights)
         for port, part in zip(self._inputs, port_slices(self._inputs), strict=True):
             values[port.name] = self._input(port, np.arange(part.start, part.stop).reshape(port.shape))
-        for node in needed_nodes(proto.node, [port.name for port in proto.output]):
+        for node in (needed := needed_nodes(proto.node, [port.name for port in proto.output])):
             with blaming(self._path, _place(node)):
                 self.graph.scope = node.output[0] or node.name
                 values.update(zip(node.output, self._results(node), strict=False))
+        is_all_seen = len(needed) == len(proto.node) and not any(isinstance(x, Hidden) for x in values.values())
+        if not is_all_seen or proto.sparse_initializer:  # onnxruntime computes the rest too
+            refuse_oversized(self._path, self._model, self._inputs)
         with blaming(self._path, "the outputs"):
             return [self._top[port.name] for port in proto.output]
 
@@ -145,7 +154,14 @@ class Walk:
             return inline(function, slots)
         attributes = {attribute.name: _attribute_value(attribute) for attribute in node.attribute}
         results = RULES[_operator(node)](Call(self.graph, node, scope.opset, slots, attributes, inline))
-        return [*results] if isinstance(results, Sequence) else [results]
+        return self._within_limits([*results] if isinstance(results, Sequence) else [results])
+
+    def _within_limits(self, results: list[Value | None]) -> list[Value | None]:
+        before = self._computed
+        self._computed = reduce(counted, (result.shape for result in results if result is not None), before)
+        if before < _LARGE <= self._computed:
+            refuse_oversized(self._path, self._model, self._inputs)
+        return results
 
     def _inline(self, call: onnx.NodeProto, outer: _Scope, body: Body, inputs: Sequence[Value | None]) -> list[Any]:
         """What cannot be bounded inside it is the fault of the node that it stands for."""
@@ -179,6 +195,7 @@ class Walk:
         nodes = [*(needed_nodes(self._model.graph.node, computed, constants) if computed else []), node]
         ports, outputs = self._inputs if computed else (), [name for name in node.output if name]
         part = part_of(self._model, nodes, scope.opset, ports, constants)
+        refuse_oversized(self._path, onnx.load_model_from_string(part), ports)
         try:
             arrays = Session(self._path, part, ports, outputs).tensors(np.nan_to_num(self._fixed))
         except InputError:
@@ -187,7 +204,7 @@ class Walk:
             return []
         if computed or any(array.dtype.kind == "f" for array in arrays):  # the rest is exact
             self.evaluated.append(Obstacle(_place(node), cause))
-        return [arrays[outputs.index(name)] if name else None for name in node.output]
+        return self._within_limits([arrays[outputs.index(name)] if name else None for name in node.output])
 
     def refuse_randomness(self) -> None:
         """What onnxruntime gives once, it must give every time."""

@@ -55,7 +55,7 @@ def node_range(node: Affine | Nonlinear, ranges: Ranges, precision: Precision) -
         source = ranges[node.source]
         lower, upper = source.rectified()
         is_endless = np.isinf(source.lower) & np.isinf(upper)
-        if is_endless.any() and np.isfinite(ranges[0]).all():  # an unbounded input is defined, with no ends
+        if is_endless.any() and not _reads_unbounded_input(ranges):  # which is defined, with no ends
             lower = np.where(is_endless, -np.inf, lower)
         return Interval(lower, upper)
     if isinstance(node, Elementwise):
@@ -63,6 +63,11 @@ def node_range(node: Affine | Nonlinear, ranges: Ranges, precision: Precision) -
     if isinstance(node, Product):
         return Interval(*product_range(*ranges[node.left], *ranges[node.right]))
     return Interval(np.full(node.size, -np.inf), np.full(node.size, np.inf))
+
+
+def _reads_unbounded_input(ranges: Ranges) -> bool:
+    is_of_constants = isinstance(ranges, Mapping) and 0 not in ranges
+    return not is_of_constants and not np.isfinite(ranges[0]).all()
 
 
 @compiled

@@ -7,6 +7,7 @@ MAX_LINES = 2_000_000  # of a list of instances; a spreadsheet may save a millio
 MAX_DEPTH = 5000  # of a formula or a term
 MAX_CASES = 1_000_000  # input boxes of a property
 MAX_ELEMENTS = 2**27  # of a tensor, and of a property's boxes together
+MAX_COMPUTED = 2**29  # elements of all the tensors that a model computes
 
 
 def over_size(limit: int) -> str:

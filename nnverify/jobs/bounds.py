@@ -1,6 +1,7 @@
 """Verification as optimisation: the range of each output, or an objective's minimum. It runs inside a worker."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fractions import Fraction
@@ -73,7 +74,8 @@ def bounds(
         tell(Brackets(tuple(search.bracket() for search in searches), with_evaluated(trusts, runtime.model)))
 
     query = _query_of(region, targets, options)
-    may_overflow = may_overflow_in(query)
+    if (may_overflow := may_overflow_in(query, deadline)) and time.monotonic() >= deadline:
+        return Result(Verdict.TIMEOUT)
     for stage in _STAGES[method]:  # the cheap ones first, in case time runs out
         least = [-np.inf] * len(targets) if may_overflow else _lower_bounds(query, stage, options)
         trusts = MIP_TRUST if stage == "milp" or (stage == "lp" and options.tighten == "milp") else ""

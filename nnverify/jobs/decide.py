@@ -117,7 +117,7 @@ def solve(
     search = Search(engine, attack, Replay(runtime, problem, query, options.seed), tell, options.memory_limit)
     outcome = search.run(threads, deadline)
     name = getattr(engine, "name", name)  # `auto` names the engine that had the last turn
-    verdict, reason = _conclude(outcome, query, problem.property)
+    verdict, reason = _conclude(outcome, query, problem.property, deadline)
     trusts = with_evaluated(engine.trusts, problem.model)
     return Result(verdict, reason, outcome.witness, outcome.statistics, (), name, trusts)
 
@@ -149,10 +149,12 @@ def with_evaluated(trusts: str, model: Model) -> str:
     return f"{opaque.RUNTIME_TRUST} of {nodes} on constants" + f", and on {trusts}" * bool(trusts)
 
 
-def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, str]:
+def _conclude(outcome: Outcome, query: Query, prop: Property, deadline: float) -> tuple[Verdict, str]:
     if opaque.obstacle(query) and not opaque.is_table(query) and outcome.verdict != Verdict.SAT:
         return Verdict.UNKNOWN, opaque.give_up_reason(query)
-    if outcome.verdict == Verdict.UNSAT and may_overflow_in(query):
+    if outcome.verdict == Verdict.UNSAT and may_overflow_in(query, deadline):
+        if time.monotonic() >= deadline:
+            return Verdict.TIMEOUT, ""
         _require_bounds(query, prop)
         return Verdict.UNKNOWN, "the property holds unless float32 overflows, which could not be ruled out"
     if outcome.verdict == Verdict.UNKNOWN and outcome.undecided:
@@ -162,9 +164,9 @@ def _conclude(outcome: Outcome, query: Query, prop: Property) -> tuple[Verdict, 
     return outcome.verdict, ""
 
 
-def may_overflow_in(query: Query) -> bool:
+def may_overflow_in(query: Query, deadline: float) -> bool:
     # A table holds the executed values themselves.
-    return query.precision != REAL and not opaque.obstacle(query) and can_overflow(query)
+    return query.precision != REAL and not opaque.obstacle(query) and can_overflow(query, deadline)
 
 
 def _require_bounds(query: Query, prop: Property) -> None:

@@ -1,5 +1,7 @@
 """Fills the cache ahead of time."""
 
+import os
+
 from nnverify.bounds import phases
 from nnverify.engines import input_bab
 from nnverify.frontend.vnnlib import parser
@@ -15,4 +17,4 @@ def warm_up() -> str | None:
         kernel.prepare()
     for kernel in kernels:
         kernel.wait()
-    return input_bab.KERNEL.cache
+    return input_bab.KERNEL.cache if all(os.path.exists(kernel.cache or "") for kernel in kernels) else None

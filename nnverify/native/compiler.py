@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -81,14 +82,16 @@ def _end_with(parent: int) -> None:
 
 def main(module: str, name: str, cache: str, parent: str) -> None:
     if cache:  # of many first runs at once, one compiles and the rest read its result
-        fcntl.flock(os.open(f"{cache}.lock", os.O_RDONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX)
+        with suppress(OSError):
+            fcntl.flock(os.open(f"{cache}.lock", os.O_RDONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX)
     else:
         threading.Thread(target=_end_with, args=(int(parent),), daemon=True).start()
     code = read_cached(cache)
     if code is None:
         code = compile_kernel(getattr(importlib.import_module(module), name))
         if cache:
-            write_atomically(cache, sealed(code))
+            with suppress(OSError):  # a full disk only costs the next run its time
+                write_atomically(cache, sealed(code))
     sys.stdout.buffer.write(code)
 
 

@@ -62,8 +62,10 @@ def slice_(call: Call) -> Value:
 
 @rule("Gather", limits="constant indices")
 def gather(call: Call) -> Value:
-    indices = np.asarray(call.constant(1))
-    return moved(call.inputs[0], lambda x: x.take(indices, call.attributes.get("axis", 0)))
+    indices, axis, others = np.asarray(call.constant(1)), call.attributes.get("axis", 0), list(call.inputs[0].shape)
+    del others[axis]
+    within_limit([*indices.shape, *others])
+    return moved(call.inputs[0], lambda x: x.take(indices, axis))
 
 
 @rule("Split")
@@ -106,6 +108,7 @@ def gather_elements(call: Call) -> Value:
 def gather_slices(call: Call) -> Value:
     indices = np.asarray(call.constant(1))
     batch = np.indices(indices.shape[:-1], sparse=True)[: call.attributes.get("batch_dims", 0)]
+    within_limit([*indices.shape[:-1], *call.inputs[0].shape[len(batch) + indices.shape[-1] :]])
     return moved(call.inputs[0], lambda x: x[(*batch, *np.moveaxis(indices, -1, 0))])
 
 

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnverify.frontend.files import read_text
 from nnverify.ir.errors import InputError
+from nnverify.ir.limits import MAX_GATE_BYTES
 from nnverify.ir.options import Options, option_mistakes
+from nnverify.storage import write_atomically
 
 if TYPE_CHECKING:
     from nnverify.properties.kinds import Stated
@@ -53,10 +55,10 @@ class Check(NamedTuple):
 def write_starter(path: str | None) -> str:
     if path is None and os.path.exists(SHARED_FILE) and _section(SHARED_FILE) is not None:
         raise InputError(SHARED_FILE, "has a [tool.nnverify] section already")
-    path = path or OWN_FILE
+    if os.path.lexists(path := path or OWN_FILE):
+        raise InputError(path, "cannot be created (File exists)")
     try:
-        with open(path, "x", encoding="utf-8") as file:
-            file.write(_STARTER)
+        write_atomically(path, _STARTER.encode())
     except OSError as error:
         raise InputError(path, f"cannot be created ({error.strerror})") from None
     return path
@@ -90,7 +92,7 @@ def read_checks(path: str) -> list[Check]:
 
 def _section(path: str) -> _Table | None:
     try:
-        document = tomllib.loads(read_text(path) if _has_content(path) else "")
+        document = tomllib.loads(read_text(path, MAX_GATE_BYTES) if _has_content(path) else "")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(path, f"it is not valid TOML: {error}") from None
     if os.path.basename(path) != SHARED_FILE:

@@ -11,6 +11,7 @@ from nnverify.jobs.gate.config import Check, find_config, read_checks
 from nnverify.jobs.gate.plan import Pending, plan
 from nnverify.jobs.pool.dispatch import dispatch
 from nnverify.jobs.pool.local import LocalVenue
+from nnverify.jobs.pool.runner import StartError
 from nnverify.jobs.pool.snapshot import take_snapshot
 from nnverify.jobs.pool.task import Answer, Request, Task
 from nnverify.report.gate.files import clear_reports, write_reports
@@ -31,7 +32,10 @@ def run_gate(config: str | None, only: Sequence[str], out: str, jobs: int | None
             findings = [Finding("gate file", Result(Verdict.ERROR, str(error)), gate_command(config))]
         else:
             findings = [_mistake(check, config) for check in checks if check.mistakes]
-            findings += _verify([check for check in checks if not check.mistakes], config, out, jobs, tally)
+            try:
+                findings += _verify([check for check in checks if not check.mistakes], config, out, jobs, tally)
+            except StartError as error:
+                findings.append(Finding("workers", Result(Verdict.ERROR, str(error)), gate_command(config)))
         write_reports(out, findings, hashes)
     except OSError as error:
         raise InputError(error.filename or out, f"the reports cannot be written ({error.strerror})") from None

@@ -67,19 +67,15 @@ def _hashed(path: str) -> File:
 
 
 def _external_data(path: str) -> list[str]:
-    """Only files in the model's folder, as ONNX allows. Whatever is wrong with the model, its reader will say."""
     content = read_file(path)
     if b"location" not in content:  # the key that names such a file; most models are spared the import
         return []
     import onnx
     from google.protobuf.message import DecodeError
 
+    from nnverify.frontend.external_data import external_files
+
     try:
-        tensors = onnx.external_data_helper._get_all_tensors(onnx.load_model_from_string(content))
-    except DecodeError:
+        return external_files(path, onnx.load_model_from_string(content))
+    except DecodeError:  # its reader will say so
         return []
-    names = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
-    folder = os.path.dirname(path)
-    inside = os.path.join(os.path.realpath(folder), "")
-    paths = [os.path.join(folder, os.path.normpath(name)) for name in names if isinstance(name, str)]
-    return sorted(file for file in paths if os.path.isfile(file) and os.path.realpath(file).startswith(inside))
