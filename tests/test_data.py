@@ -1,6 +1,8 @@
 """Samples and labels, however they were saved."""
 
 import gzip
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -98,6 +100,21 @@ def test_images_take_the_layout_of_the_model(tmp_path):
         (tmp_path / label).mkdir()
         grey.save(tmp_path / label / "a.png")
     assert read_samples(tmp_path, identity(20)).labels.tolist() == [0, 1]
+
+
+def test_colours_of_16_bits_are_not_cut_to_8(tmp_path):
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    row = struct.pack(">6H", 1, 300, 65535, 0, 2, 40000)
+    parts = b"IHDR" + struct.pack(">IIBBBBB", 2, 1, 16, 2, 0, 0, 0), b"IDAT" + zlib.compress(b"\0" + row), b"IEND"
+    files = {"a.png": b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, parts)), "a.ppm": b"P6 2 1 65535\n" + row}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(InputError, match="would be rounded"):
+            read_samples(tmp_path / name, identity(2, 3))
+    (tmp_path / "a.ppm").write_text("P3 2 1 255 0 1 2 3 4 255")
+    assert read_samples(tmp_path / "a.ppm", identity(2, 3), (0, 255)).values.tolist() == [[0, 1, 2, 3, 4, 255]]
 
 
 def test_images_in_a_further_folder_are_not_skipped(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import SPECS, cli, forward, mlp, model_of, node, random_layers, run_onnx, seeds
+from support import SPECS, cli, forward, load, mlp, model_of, node, random_layers, run_onnx, seeds
 
 from nnverify.bounds.l1 import ball_ranges, find_ball
 from nnverify.ir.errors import InputError
@@ -22,6 +22,7 @@ from nnverify.jobs.load import load_problem
 from nnverify.jobs.spec import spec
 from nnverify.passes.prepare import prepare
 from nnverify.properties.ball import Scale, enclosing_box
+from nnverify.properties.classes import Scoring
 from nnverify.properties.regions import Equivalent, Monotone, Range
 from nnverify.properties.robustness import Robustness
 
@@ -121,15 +122,35 @@ def test_a_probability_changes_class_at_one_half_however_it_is_computed(saved, n
     assert b"score of 0.5," in spec(saved(model_of(nodes, [1, 1], one=1.0, half=0.5)), Robustness([1], epsilon=2))
 
 
-@pytest.mark.parametrize("nodes", [[node("Softplus", "x")], [node("Sigmoid", "x", "s"), node("Log", "s")]])
-def test_a_score_of_one_sign_names_no_class(saved, nodes):
-    with pytest.raises(InputError, match="names no class"):
-        spec(saved(model_of(nodes, [1, 1])), Robustness([1], epsilon=2))
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [node("Softplus", "x")],
+        [node("Sigmoid", "x", "s"), node("Log", "s")],
+        [node("Softplus", "x", "s"), node("Sub", "x,s")],
+        [node("Softsign", "x", "s"), node("Add", "s,one", "d"), node("Mul", "d,half")],
+        [node("Relu", "x", "a"), node("Sub", "x,one", "z"), node("Relu", "z", "b"), node("Sub", "a,b")],
+        [node("Round", "x", "r"), node("Sigmoid", "r")],
+    ],
+)
+def test_a_score_of_one_sign_is_never_taken_for_a_logit(saved, nodes):
+    model = saved(model_of(nodes, [1, 1], opset=18, one=1.0, half=0.5))
+    with pytest.raises(InputError, match="names no class; give the threshold"):
+        spec(model, Robustness([1], epsilon=2))
+    threshold = run_onnx(onnx.load(model), [0.25])[0]
+    assert answer(model, Robustness([1], epsilon=2, label=1, threshold=threshold)).verdict == "sat"
+
+
+@settings(max_examples=30)
+@given(seeds)
+def test_the_last_layer_of_a_network_gives_a_logit(seed):
+    model = load(mlp(random_layers(np.random.default_rng(seed), [20, 30, 30, 30, 1])))
+    assert Scoring().classes(model).threshold == 0
 
 
 def test_pixels_in_unclear_units_are_refused(tmp_path):
     Image.fromarray(pixels := (np.load(TEST)["x"][0].reshape(8, 8) * 255).astype(np.uint8)).save(tmp_path / "a.png")
-    for sample, std in [(pixels, None), (tmp_path / "a.png", 255)]:
+    for sample, std in [(pixels, None), (pixels.astype(float), None), (tmp_path / "a.png", 255)]:
         with pytest.raises(InputError, match="--valid-range 0,255"):
             spec(DIGITS, Robustness(sample, epsilon=8 / 255, std=std))
         assert b"from 0 to 255" in spec(DIGITS, Robustness(sample, epsilon=8, std=255, valid_range=(0, 255)))

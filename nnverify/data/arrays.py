@@ -13,19 +13,8 @@ from nnverify.ir.limits import MAX_BYTES, over_size
 Array = np.ndarray[Any, Any]
 
 # In order of preference, so that of a whole data set the test part is taken.
-_SAMPLES = (
-    "x_test",
-    "test_x",
-    "test_images",
-    "x",
-    "samples",
-    "sample",
-    "inputs",
-    "images",
-    "image",
-    "data",
-    "features",
-)
+_TEST_SAMPLES = ("x_test", "test_x", "test_images")
+_SAMPLES = (*_TEST_SAMPLES, "x", "samples", "sample", "inputs", "images", "image", "data", "features")
 _LABELS = ("y_test", "test_y", "test_labels", "y", "labels", "label", "targets", "target")
 
 

@@ -2,7 +2,9 @@
 
 import io
 import math
+import re
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +39,16 @@ def _misfit(path: str, kind: str, width: int, height: int, shape: tuple[int, ...
     )
 
 
+def _would_lose_bits(stored: Any) -> bool:
+    """Pillow keeps 16 bits only in grey. Its plan for decoding tells what the file holds."""
+    if stored.mode.startswith("I"):
+        return False
+    is_scaled = any(
+        codec.startswith("ppm") and how[-1:] != (255,) and stored.mode != "1" for codec, *_, how in stored.tile
+    )
+    return is_scaled or any(re.search(";16[BLN]", str(how)) for *_, how in stored.tile)
+
+
 def _decode(path: str, content: bytes, shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
     """Red, green and blue for each pixel, upright as a viewer shows them, and the level of white."""
     from PIL import Image, ImageOps, UnidentifiedImageError
@@ -45,6 +57,8 @@ def _decode(path: str, content: bytes, shape: tuple[int, ...]) -> tuple[np.ndarr
         stored = Image.open(io.BytesIO(content))
         if stored.width * stored.height > math.prod(shape):  # known before any pixel is decoded
             raise _misfit(path, "an image", stored.width, stored.height, shape)
+        if _would_lose_bits(stored):
+            raise InputError(path, "its channels are not of 8 bits, and would be rounded to that; save it as .npy")
         image = ImageOps.exif_transpose(stored)
         if image.mode.startswith("I;16"):
             return np.repeat(np.asarray(image)[..., None], 3, axis=2), 65535

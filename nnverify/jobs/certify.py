@@ -19,8 +19,8 @@ from nnverify.jobs.decide import precision_of
 from nnverify.jobs.load import load_model
 from nnverify.jobs.pool.snapshot import take_snapshot
 from nnverify.jobs.pool.task import Described, Request
-from nnverify.properties.classes import Classes
-from nnverify.properties.robustness import DataSet, valid_sample
+from nnverify.properties.perturbation import valid_sample
+from nnverify.properties.robustness import DataSet
 from nnverify.report.tally import Tally
 
 SAMPLE_SECONDS = 10.0
@@ -47,7 +47,7 @@ def certify(
     choose_engine(options)
     snapshot, runtime = take_snapshot(model_path, is_model=True), load_model(model_path)
     precision_of(options, runtime.model)
-    classes, (samples, scale) = Classes.of(runtime.model, data.lowest), data.labelled(runtime.model)
+    classes, (samples, scale) = data.classes(runtime.model), data.labelled(runtime.model)
     assert samples.labels is not None
     results, instances, numbers = [], [], []
     for number, label in enumerate(samples.labels.tolist()):
@@ -56,9 +56,9 @@ def certify(
             SampleResult(number, label, classes.chosen(runtime.run(scale.applied(sample))), Fate.MISCLASSIFIED)
         )
         if results[-1].predicted == label:
-            content = repr((label, data.epsilon, data.norm, data.lowest, scale.valid)).encode()
+            content = repr((label, data.epsilon, data.norm, data.lowest, classes.threshold, scale.valid)).encode()
             digest = hashlib.sha256(content + np.concatenate([sample, scale.mean, scale.std]).tobytes()).hexdigest()
-            described = Described(f"sample {number}", digest, data.around(sample, label, scale))
+            described = Described(f"sample {number}", digest, data.around(sample, label, scale, classes))
             instances.append(
                 Instance(f"sample_{number}.txt", model_path, described.path, Request(model_path, described, options))
             )

@@ -11,7 +11,8 @@ from nnverify.ir.radius import Radius
 from nnverify.ir.result import Event, Result, Statistics, Verdict
 from nnverify.jobs.decide import solve
 from nnverify.jobs.load import load_model, stated_problem
-from nnverify.properties.robustness import Centre, Neighbourhood
+from nnverify.properties.centre import Centre
+from nnverify.properties.robustness import Neighbourhood
 
 _FIRST_TURN_SECONDS = 0.25
 _SPAN = 2.0**40  # radii are tried up to this factor from the first one

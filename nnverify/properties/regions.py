@@ -14,7 +14,7 @@ from nnverify.ir.errors import InputError
 from nnverify.ir.formula import Formula, all_of, any_of, on_inputs, substituted
 from nnverify.ir.problem import Box, Model, hull
 from nnverify.native.arrays import Vector
-from nnverify.properties.classes import Classes
+from nnverify.properties.classes import Scoring
 from nnverify.properties.settings import FILE, FLAG, MODEL, NUMBERS, SIZE, WHOLE, Settings, described, setting
 from nnverify.properties.statement import Claim, Section, Statement, Subject, below, closed_box, short, sizes
 
@@ -113,10 +113,8 @@ class Monotone(Region, Claim):
         box, rest = self.inputs(model)
         if self.output_index is None and count > 1:
             raise InputError("", f"the model has {count} outputs; choose one by output_index, from 0 to {count - 1}")
-        i, j = (
-            _within(self.feature, "feature", size, "input"),
-            _within(self.output_index or 0, "output_index", count, "output"),
-        )
+        i = _within(self.feature, "feature", size, "input")
+        j = _within(self.output_index or 0, "output_index", count, "output")
         if box.lower[i] == box.upper[i]:
             raise InputError("", f"the region fixes input {i} at {short(box.lower[i])}, so it cannot rise")
         sign, verb = (-1, "rise") if self.decreasing else (1, "fall")
@@ -134,7 +132,7 @@ class Monotone(Region, Claim):
 
 
 @described
-class Equivalent(Region, Claim):
+class Equivalent(Scoring, Region, Claim):
     """Another model agrees with this one: within a tolerance, or on the class."""
 
     other: str | os.PathLike[str] | ModelProto = setting(MODEL, "The second model.", kw_only=False)
@@ -142,7 +140,6 @@ class Equivalent(Region, Claim):
     margin: float | None = setting(
         SIZE, "Or: the class is the same wherever the first model's leads by this.", default=None
     )
-    lowest: bool = setting(FLAG, "The class is the lowest score, not the highest.", default=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -159,10 +156,7 @@ class Equivalent(Region, Claim):
             apart = [{("Y", j): sign, ("Y", count + j): -sign} for j in range(count) for sign in (1, -1)]
             ways = [below(difference, -self.tolerance, strict=True) for difference in apart]
         else:
-            margin, (own, other) = (
-                self.margin or 0.0,
-                (Classes.of(first, self.lowest), Classes.of(second, self.lowest, count)),
-            )
+            margin, own, other = self.margin or 0.0, self.classes(first), self.classes(second, count)
             claim = f"give the same class wherever the first one's leads by {short(margin)}"
             comment = f"Yet a class leads in the first, and not in the second. {own.rule()}"
             ways = [all_of([own.leads(label, margin), other.loses(label)]) for label in own.labels]

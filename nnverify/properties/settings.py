@@ -78,6 +78,10 @@ def _checked(value: Any, is_valid: Any) -> Any:
     return value
 
 
+def _finite(value: Any) -> float:
+    return _checked(number := _number(value), math.isfinite(number))
+
+
 def _size(value: Any) -> float:
     return _checked(number := _number(value), 0 <= number < math.inf)
 
@@ -120,6 +124,7 @@ def choice(*words: str) -> Kind:
     return Kind("|".join(words), f"one of {', '.join(words)}", lambda value: _checked(str(value), str(value) in words))
 
 
+NUMBER = Kind("X", "a number", _finite)
 SIZE = Kind("X", "a number of at least 0, such as 0.03 or 8/255", _size)
 SHARE = Kind("SHARE", "above 0 and at most 1, such as 0.9 or 90%", _share)
 WHOLE = Kind("N", "a whole number of at least 0", _whole)
