@@ -14,7 +14,7 @@ from nnverify.bounds.layout import Layout
 from nnverify.bounds.linear import linear_ranges
 from nnverify.bounds.reduced import reduce
 from nnverify.ir.block import Block
-from nnverify.ir.convolution import Convolution
+from nnverify.ir.convolution import Convolution, Taps
 from nnverify.ir.matrix import dense, sparse
 from nnverify.ir.network import Relu
 from nnverify.ir.rounding import FLOAT32, REAL
@@ -68,7 +68,7 @@ def test_a_convolution_and_its_blocks_agree_with_its_matrix(seed):
     reads = np.array([random.permutation(positions + reached)[:reached] for _ in range(taps)])
     reads[reads >= positions] = -1
     kernel = random.normal(size=(groups, outputs, channels, taps))
-    convolution = Convolution(kernel, reads, positions)
+    convolution = Convolution(kernel, Taps(reads, positions))
     matrix = np.zeros((groups, outputs, reached, groups, channels, positions))
     for group in range(groups):
         for tap, position in zip(*np.nonzero(reads >= 0), strict=True):

@@ -12,40 +12,54 @@ _LEAST_COLUMNS = 768  # of one product, which pay for BLAS packing the kernel
 
 
 class _Region(NamedTuple):
-    """Output positions at which the same taps fall inside the input."""
-
     positions: Indices
     reads: IndexTable
     kernel: Floats
 
 
-class Convolution:
-    """y[g, o, p] = Σ kernel[g, o, c, k]·x[g, c, reads[k, p]], over the channels c of group g and the taps k.
+class Taps:
+    """reads[k, p] is the input position that tap k reads for output position p, or -1 where it falls outside.
 
-    `reads` is -1 where a tap falls outside the input, and no tap reads one position twice. The table stands for
-    any rank, stride, padding and dilation, and the transposed map is again of this form.
+    No tap reads one position twice. The table stands for any rank, stride, padding and dilation.
     """
 
-    __array_ufunc__ = None  # makes NumPy defer to the reflected operators
-
-    def __init__(self, kernel: Floats, reads: IndexTable, input_positions: int) -> None:
-        self.kernel, self.reads, self.input_positions = kernel, reads, input_positions
-        groups, outputs, channels, _ = kernel.shape
-        self.shape = groups * outputs * reads.shape[1], groups * channels * input_positions
-
-    @property
-    def output_positions(self) -> int:
-        return int(self.reads.shape[1])
+    def __init__(self, reads: IndexTable, input_positions: int) -> None:
+        self.reads, self.input_positions = reads, input_positions
 
     @cached_property
-    def T(self) -> "Convolution":  # noqa: N802
+    def T(self) -> "Taps":  # noqa: N802
         taps, positions = np.nonzero(self.reads >= 0)
         readers = np.full((len(self.reads), self.input_positions), -1)
         readers[taps, self.reads[taps, positions]] = positions
-        return Convolution(self.kernel.swapaxes(1, 2), readers, self.output_positions)
+        return Taps(readers, self.reads.shape[1])
+
+    @cached_property
+    def regions(self) -> list[tuple[Indices, IndexTable, Indices]]:
+        """Output positions at which the same taps fall inside the input, what those read, and which they are."""
+        inside = self.reads >= 0
+        patterns = np.ascontiguousarray(np.packbits(inside, axis=0).T)
+        _, firsts, labels = np.unique(patterns.view(f"V{patterns.shape[1]}").ravel(), True, True)
+        found = [(np.flatnonzero(labels == label), np.flatnonzero(inside[:, p])) for label, p in enumerate(firsts)]
+        return [(positions, self.reads[taps][:, positions], taps) for positions, taps in found]
+
+
+class Convolution:
+    """y[g, o, p] = Σ kernel[g, o, c, k]·x[g, c, reads[k, p]], over the channels c of group g and the taps k."""
+
+    __array_ufunc__ = None  # makes NumPy defer to the reflected operators
+
+    def __init__(self, kernel: Floats, taps: Taps) -> None:
+        self.kernel, self._taps, self.reads = kernel, taps, taps.reads
+        self.input_positions, self.output_positions = taps.input_positions, int(taps.reads.shape[1])
+        groups, outputs, channels, _ = kernel.shape
+        self.shape = groups * outputs * self.output_positions, groups * channels * self.input_positions
+
+    @cached_property
+    def T(self) -> "Convolution":  # noqa: N802
+        return Convolution(self.kernel.swapaxes(1, 2), self._taps.T)
 
     def with_kernel(self, kernel: Floats) -> "Convolution":
-        return Convolution(kernel, self.reads, self.input_positions)
+        return Convolution(kernel, self._taps)
 
     def entries(self) -> tuple[Indices, Indices, Floats]:
         """Rows, columns and values, in no order."""
@@ -104,12 +118,8 @@ class Convolution:
     @cached_property
     def _regions(self) -> list[_Region]:
         """Leaving out the taps that miss saves the padding's share of the work, and most of a strided transpose's."""
-        inside = self.reads >= 0
-        patterns = np.ascontiguousarray(np.packbits(inside, axis=0).T)
-        _, firsts, labels = np.unique(patterns.view(f"V{patterns.shape[1]}").ravel(), True, True)
-        regions = []
-        for label, first in enumerate(firsts):
-            positions, taps = np.flatnonzero(labels == label), np.flatnonzero(inside[:, first])
-            kernel = self.kernel.take(taps, axis=3).reshape(*self.kernel.shape[:2], self.kernel.shape[2] * len(taps))
-            regions.append(_Region(positions, self.reads[taps][:, positions], kernel))
-        return regions
+        groups, outputs, channels, _ = self.kernel.shape
+        return [
+            _Region(positions, reads, self.kernel.take(taps, axis=3).reshape(groups, outputs, channels * len(taps)))
+            for positions, reads, taps in self._taps.regions
+        ]

@@ -22,6 +22,8 @@ _LONGEST_WAIT = 1e6
 _HISTORY_STEP = 1.01  # from one kept time to the next, so that a day takes about a thousand
 # The search has threads of its own, and a BLAS pool would only slow the start.
 _ONE_BLAS_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
+# Otherwise glibc returns each large array to the system, and faulting the next one in takes up to half of the time.
+_KEPT_PAGES = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 
 
 class Worker:
@@ -34,7 +36,7 @@ class Worker:
                 [sys.executable, "-P", "-m", "nnverify.jobs.worker"],
                 stdout=other_end.fileno(),
                 stderr=subprocess.DEVNULL,
-                env=os.environ | _ONE_BLAS_THREAD,
+                env=_KEPT_PAGES | os.environ | _ONE_BLAS_THREAD,
                 close_fds=False,  # a file may be given as /dev/fd/N
                 start_new_session=True,
             )

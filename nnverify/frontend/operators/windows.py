@@ -11,7 +11,7 @@ from nnverify.frontend.graph import Constant, Factor, Graph, Tensor, Unsupported
 from nnverify.frontend.linear import divided, reciprocal, total
 from nnverify.frontend.operators.table import Call, rule
 from nnverify.frontend.piecewise import greatest
-from nnverify.ir.convolution import Convolution
+from nnverify.ir.convolution import Convolution, Taps
 from nnverify.ir.matrix import Matrix, compact, sparse
 from nnverify.ir.network import Term
 from nnverify.native.arrays import IndexTable
@@ -71,7 +71,7 @@ def average_pool(call: Call) -> Value:
     if call.attributes.get("count_include_pad"):
         axes = [axis._replace(length=axis.before + axis.length + axis.after, before=0) for axis in axes]
     counts = (_reads(axes, 1) >= 0).sum(axis=0).astype(float).reshape(stops)
-    sums = Convolution(np.ones((x.shape[1], 1, 1, len(reads))), reads, x.index[:, 0].size)
+    sums = Convolution(np.ones((x.shape[1], 1, 1, len(reads))), Taps(reads, x.index[:, 0].size))
     if np.ptp(counts):
         return divided(graph, _convolved(graph, x, sums, None, np.zeros(()), stops), Factor(counts))
     share, error, _ = reciprocal(Factor(counts.max()))
@@ -151,7 +151,8 @@ def _by_kernel(call: Call, x: Tensor, kernel: Factor, axes: list[_Axis], transpo
 
     def by(values: Constant) -> Convolution:
         grouped = values.reshape(call.attributes.get("group", 1), -1, values.shape[1], len(reads))
-        convolution = Convolution(grouped.astype(np.float64), reads, math.prod(within_limit([x.shape[0], *lengths])))
+        taps = Taps(reads, math.prod(within_limit([x.shape[0], *lengths])))
+        convolution = Convolution(grouped.astype(np.float64), taps)
         return convolution.T if transposed else convolution
 
     weights = by(kernel.value)
