@@ -11,6 +11,7 @@ from nnverify.cli.streams import guard_streams
 from nnverify.jobs.supervisor import Worker
 
 _ERROR = 2  # never Python's or Click's 1, which means sat
+_WITH_ONE_WORKER = {"run", "verify", "radius", "inspect", "bounds", "export"}
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
@@ -28,7 +29,7 @@ def _run() -> int:
     started = time.monotonic() - time.process_time()  # so far the process has only computed
     with ExitStack() as cleanup:
         start_worker = cache(lambda: cleanup.enter_context(Worker()))
-        if sys.argv[1:2] in (["run"], ["verify"]):
+        if _WITH_ONE_WORKER.intersection(sys.argv[1:2]):
             start_worker()  # it loads its libraries on one core while this process loads Click on another
         import click
 

@@ -1,10 +1,11 @@
+import compileall
 import os
 import sys
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from support import mlp, property_text, random_layers, save
+from support import ROOT, mlp, property_text, random_layers, save
 
 # Seeded and quick by default. NNVERIFY_EXAMPLES=2000 searches harder, with fresh seeds.
 _examples = os.environ.get("NNVERIFY_EXAMPLES")
@@ -24,6 +25,8 @@ def compiled_kernels(request):
     """Compiled once, into a cache of the tests' own."""
     from nnverify.jobs.warmup import warm_up
 
+    # With PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the package anew.
+    compileall.compile_dir(ROOT / "nnverify", quiet=2)
     os.environ["NNVERIFY_CACHE"] = str(request.config.cache.mkdir("nnverify"))
     sys.setrecursionlimit(30_000)
     warm_up()

@@ -156,6 +156,12 @@ def test_a_spread_search_finds_a_witness_and_keeps_its_limit(cluster, endless):
     wait_for(lambda: not cluster.busy())
 
 
+def test_a_search_that_input_splitting_cannot_do_stays_at_home(cluster):
+    files = save(".", mlp([(np.ones((1, 500)), [0])]), property_text(500, 1, [(0, 1)] * 500, "(>= Y_0 501)"))
+    done = cli("run", *files, *cluster.option)
+    assert (done.stdout, "stays on this machine" in done.stderr) == ("unsat\n", True)
+
+
 def test_a_lost_scheduler_is_an_error_and_loses_no_row(tmp_path, endless, monkeypatch):
     (tmp_path / "cluster").mkdir()
     write_list(tmp_path, *[f"{HOLDS},60"] * 6, f"{ENDLESS},600")

@@ -12,8 +12,8 @@ from nnverify.ir.options import Options
 from nnverify.ir.radius import GAP, SECONDS, Radius
 from nnverify.ir.result import Verdict
 from nnverify.properties.robustness import Neighbourhood
+from nnverify.report.brackets import radius_json, radius_text
 from nnverify.report.progress import Latest, Progress
-from nnverify.report.radius import radius_json, radius_text
 from nnverify.report.summary import bounds_explanation
 
 

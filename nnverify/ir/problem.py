@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum, auto
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -143,6 +144,15 @@ class Model(NamedTuple):
     evaluated: tuple[Obstacle, ...]  # those whose inputs are constant, and whose results come from onnxruntime
     parts: tuple["Model", ...] = ()  # if it joins several models, or one and the products of a property
     twins: Twins = ()
+
+    @property
+    def tensors(self) -> tuple[Declared, ...]:
+        """Its ports, each with its place among the X_i or the Y_j."""
+        return tuple(
+            Declared(port.name, port.dtype, port.shape, kind, end - port.size)
+            for kind, ports in (("X", self.inputs), ("Y", self.outputs))
+            for port, end in zip(ports, accumulate(port.size for port in ports), strict=True)
+        )
 
 
 class Problem(NamedTuple):

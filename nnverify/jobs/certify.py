@@ -52,16 +52,14 @@ def certify(
     results, instances, numbers = [], [], []
     for number, label in enumerate(samples.labels.tolist()):
         sample = valid_sample(samples, number, scale)
-        results.append(
-            SampleResult(number, label, classes.chosen(runtime.run(scale.applied(sample))), Fate.MISCLASSIFIED)
-        )
-        if results[-1].predicted == label:
+        predicted = classes.chosen(runtime.run(scale.applied(sample)))
+        results.append(SampleResult(number, label, predicted, Fate.MISCLASSIFIED))
+        if predicted == label:
             content = repr((label, data.epsilon, data.norm, data.lowest, classes.threshold, scale.valid)).encode()
             digest = hashlib.sha256(content + np.concatenate([sample, scale.mean, scale.std]).tobytes()).hexdigest()
             described = Described(f"sample {number}", digest, data.around(sample, label, scale, classes))
-            instances.append(
-                Instance(f"sample_{number}.txt", model_path, described.path, Request(model_path, described, options))
-            )
+            request = Request(model_path, described, options)
+            instances.append(Instance(f"sample_{number}.txt", model_path, described.path, request))
             numbers.append(number)
 
     room = _KEPT_VALUES // samples.values.shape[1]

@@ -1,19 +1,18 @@
 """What nnverify makes of a model, and of a property of it. It runs inside a worker."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import fields
-
-import numpy as np
 
 from nnverify.bounds.linear import linear_ranges
 from nnverify.engines import opaque
 from nnverify.ir.formula import atoms
 from nnverify.ir.inspection import Inspection, Layer, PropertyFacts, Tensor
 from nnverify.ir.interval import Interval, is_unstable
-from nnverify.ir.network import Elementwise, Network, Opaque, Port, Product, Relu
+from nnverify.ir.network import Elementwise, Network, Opaque, Product, Relu
 from nnverify.ir.options import Options
-from nnverify.ir.problem import Box, hull
+from nnverify.ir.problem import Box, Model, hull
 from nnverify.ir.query import Query
 from nnverify.ir.result import Result, Verdict
 from nnverify.jobs.decide import query_for, specialise
@@ -43,8 +42,8 @@ def inspect(model_path: str, property_path: str | None, deadline: float, tell: C
     network = query.network if query else model.network
     tell(
         Inspection(
-            inputs=_numbered(model.inputs),
-            outputs=_numbered(model.outputs),
+            inputs=_numbered(model, "X"),
+            outputs=_numbered(model, "Y"),
             operators=dict(Counter(model.operators).most_common()),
             layers=_layers(model.network, _unstable(query) if query and not opaque.obstacle(query) else {}),
             unsupported=[str(obstacle) for obstacle in model.obstacles],
@@ -57,11 +56,8 @@ def inspect(model_path: str, property_path: str | None, deadline: float, tell: C
     return Result(Verdict.UNKNOWN)
 
 
-def _numbered(ports: tuple[Port, ...]) -> list[Tensor]:
-    starts = np.cumsum([0, *(port.size for port in ports)]).tolist()
-    return [
-        Tensor(port.name, port.dtype, port.shape, start, port.size) for port, start in zip(ports, starts, strict=False)
-    ]
+def _numbered(model: Model, kind: str) -> list[Tensor]:
+    return [Tensor(t.name, t.type, t.shape, t.start, math.prod(t.shape)) for t in model.tensors if t.kind == kind]
 
 
 def _unstable(query: Query) -> dict[str, int]:

@@ -27,6 +27,11 @@ def radius(
     tell: Callable[[Event | Radius], None],
 ) -> Result:
     """Tells the bracket as it narrows. The verdict is `unsat` once its ends are within a factor of 1 + gap."""
+
+    def tell_notes(event: Event) -> None:
+        if not isinstance(event, Statistics):  # which are of one probe only
+            tell(event)
+
     runtime = load_model(model_path)
     centre = neighbourhood.centre(runtime)
     search = _Bisection(centre, gap)
@@ -36,10 +41,7 @@ def radius(
         if (now := time.monotonic()) >= deadline:
             return Result(Verdict.TIMEOUT)
         problem, joint = stated_problem(centre.statement(probe), runtime)
-        end = min(deadline, now + search.turn)
-        search.learn(
-            probe, solve(problem, joint, options, end, lambda e: None if isinstance(e, Statistics) else tell(e))
-        )
+        search.learn(probe, solve(problem, joint, options, min(deadline, now + search.turn), tell_notes))
         if probe not in search.undecided:  # on a large model even the easy ones take a while
             search.turn = max(search.turn, 2.5 * (time.monotonic() - now))
         tell(search.bracket)

@@ -1,17 +1,18 @@
 """The only source of `sat`: a candidate, run in onnxruntime, that meets the original formula exactly."""
 
-import sys
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from nnverify.ir.formula import And, Assignment, Atom, Formula, Number, double_above, reasons, with_products
+from nnverify.ir.formula import And, Assignment, Atom, Formula, double_above, reasons, with_products
 from nnverify.ir.problem import Box, Problem
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.result import MetConstraint, Witness
 from nnverify.jobs.runtime import Runtime
 from nnverify.native.arrays import Vector
+from nnverify.solvers.exact import nearest_double
 
 _ATTEMPTS = 64
 
@@ -47,7 +48,8 @@ class Replay:
             return {"X": inputs, "Y": outputs}
         if not np.isfinite(outputs).all():
             return {"X": inputs, "Y": np.append(outputs, [np.nan] * len(self._property.products))}
-        return {"X": inputs, "Y": np.array([_double(y) for y in self._exact_values(inputs, outputs)["Y"]])}
+        exact = self._exact_values(inputs, outputs)["Y"]
+        return {"X": inputs, "Y": np.array([nearest_double(Fraction(y)) for y in exact])}
 
     @cached_property
     def _random(self) -> "np.random.Generator":
@@ -76,7 +78,7 @@ class Replay:
         values, name = self._exact_values(inputs, outputs), self._property.name
         telling = [atom for atom in met if len(atom.form) > 1 or atom.form[0][0][0] == "Y"]
         telling.sort(key=lambda atom: atom.is_on_inputs)  # two networks may share thousands of inputs
-        constraints = tuple(MetConstraint(atom.text(name), -_double(atom.excess(values)) + 0.0) for atom in telling)
+        constraints = tuple(MetConstraint(atom.text(name), 0 - nearest_double(atom.excess(values))) for atom in telling)
         return Witness(tuple(inputs.tolist()), tuple(outputs.tolist()), constraints, self._property.tensors)
 
     def _met(self, inputs: Vector, outputs: Vector) -> list[Atom] | None:
@@ -86,10 +88,6 @@ class Replay:
         if not (np.isfinite(executed).all() and self._property.box.admits(inputs).all()):
             return None
         return reasons(self._property.formula, self._exact_values(inputs, outputs))
-
-
-def _double(number: Number) -> float:
-    return float(min(max(number, -sys.float_info.max), sys.float_info.max))
 
 
 def _margin(formula: Formula, values: dict[str, Vector]) -> float:

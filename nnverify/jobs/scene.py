@@ -1,14 +1,14 @@
 """Gathers what a report shows beside a witness, while the model and the property are at hand."""
 
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from fractions import Fraction
 
 import numpy as np
 
-from nnverify.ir.declared import Declared
 from nnverify.ir.formula import Assignment, Atom, Form, Number, atoms, reasons, with_products
-from nnverify.ir.problem import Model, Problem, Property, hull
+from nnverify.ir.problem import Problem, Property, hull
 from nnverify.ir.result import Comparison, Scene, Witness
+from nnverify.solvers.exact import nearest_double
 
 _MOST_TERMS = 2000  # every counterexample pays for their exact evaluation, with or without a report
 
@@ -22,7 +22,7 @@ def scene_of(witness: Witness, problem: Problem) -> Scene:
     met.sort(key=lambda atom: atom.is_on_inputs)
     chosen = dict.fromkeys([*_first(sorted(met, key=lambda atom: len(atom.form))), *_first(atoms(formula))])
     comparisons = tuple(_comparison(atom, values, prop, len(witness.outputs)) for atom in chosen)
-    tensors = prop.tensors or tuple(_ports(problem.model))
+    tensors = prop.tensors or problem.model.tensors
     return Scene(tensors, box.lower.tobytes(), box.upper.tobytes(), comparisons, _centre(met, tensors[0].part.stop))
 
 
@@ -38,12 +38,6 @@ def _centre(constraints: list[Atom], size: int) -> tuple[float, ...]:
     return ()
 
 
-def _ports(model: Model) -> Iterator[Declared]:
-    for kind, ports in (("X", model.inputs), ("Y", model.outputs)):
-        for port, end in zip(ports, accumulate(port.size for port in ports), strict=True):
-            yield Declared(port.name, port.dtype, port.shape, kind, end - port.size)
-
-
 def _first(constraints: Iterable[Atom]) -> Iterator[Atom]:
     terms = 0
     for atom in constraints:
@@ -56,7 +50,7 @@ def _comparison(atom: Atom, values: Assignment, prop: Property, output_count: in
     """Its sides are those of its text."""
 
     def total(terms: Form) -> float:
-        return sum(float(weight) * _rounded(values[kind][index]) for (kind, index), weight in terms)
+        return sum(float(weight) * nearest_double(Fraction(values[kind][index])) for (kind, index), weight in terms)
 
     positive, negative = (tuple(term for term in atom.form if term[1] * sign > 0) for sign in (1, -1))
     limit, excess = float(atom.limit), atom.excess(values)
@@ -65,11 +59,4 @@ def _comparison(atom: Atom, values: Assignment, prop: Property, output_count: in
     outputs = tuple(index for (kind, index), _ in atom.form if kind == "Y" and index < output_count)
     threshold = limit / float(atom.form[0][1]) if len(atom.form) == len(outputs) == 1 else None
     is_met = excess < 0 or (excess == 0 and not atom.strict)
-    return Comparison(atom.text(prop.name), sides, relation, _rounded(-excess), is_met, outputs, threshold)
-
-
-def _rounded(number: Number) -> float:
-    try:
-        return float(number)
-    except OverflowError:
-        return np.inf if number > 0 else -np.inf
+    return Comparison(atom.text(prop.name), sides, relation, nearest_double(-excess), is_met, outputs, threshold)

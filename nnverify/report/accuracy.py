@@ -8,7 +8,7 @@ from nnverify import __version__
 from nnverify.ir.accuracy import Accuracy, Fate
 from nnverify.ir.result import Verdict
 from nnverify.report.summary import ARITHMETIC, counted
-from nnverify.report.tally import printable
+from nnverify.report.words import printable
 
 JSON_FORMAT = 1
 _SHOWN = 12  # samples in a list

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nnverify.ir.result import Verdict
 from nnverify.report.results_csv import Outcome
 from nnverify.report.summary import counted
-from nnverify.report.tally import counts_text, printable
+from nnverify.report.words import counts_text, printable
 
 _SHOWN = 20  # errors and warnings
 _OPPOSITE = {Verdict.SAT: Verdict.UNSAT, Verdict.UNSAT: Verdict.SAT}

@@ -10,7 +10,7 @@ from nnverify.ir.errors import InputError
 from nnverify.ir.formula import And, Atom, Formula, Number, double_above, negation
 from nnverify.ir.problem import Box, Model
 from nnverify.properties.statement import Statement
-from nnverify.report.tally import printable
+from nnverify.report.words import printable
 
 NETWORKS = ("f", "g")
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from nnverify.ir.result import Verdict
+from nnverify.report.words import counts_text
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -43,12 +44,3 @@ class Tally:
         self._counts[verdict] += 1
         if self._bar:
             self._bar.update(self._task, advance=1, description=counts_text(self._counts))
-
-
-def counts_text(counts: Counter[Verdict]) -> str:
-    return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Verdict if counts[verdict])
-
-
-def printable(text: str) -> str:
-    """On one line, and with nothing that a terminal would obey or that XML forbids."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

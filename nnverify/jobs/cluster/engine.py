@@ -32,6 +32,8 @@ _BUDGET_FACTOR = 3  # Dask spends milliseconds on a task, but a long one leaves 
 class RemoteEngine:
     """`expand` waits for its task, so the search needs a thread for each task in flight."""
 
+    name = ENGINE
+
     def __init__(self, cluster: Cluster, query: Query, options: Options) -> None:
         work = Work(without_chains(query, options.threads), options)  # all must number the neurons alike
         self._cluster, self._shared, self._local = cluster, cluster.share(work), work.engine

@@ -93,7 +93,8 @@ def _with_counterexample(finding: Finding, out: str, is_stated: bool) -> Finding
     from nnverify.frontend.onnx_model import read_model  # a gate that passes is spared these imports
     from nnverify.report.gate.counterexample import save_counterexample
 
-    model, named, witness = read_model(finding.files[0]), finding, finding.result.witness
-    if is_stated and witness and len(witness.tensors) == len(model.inputs + model.outputs):
-        named = finding._replace(result=finding.result._replace(witness=witness._replace(tensors=())))
-    return finding._replace(counterexample=save_counterexample(out, named, model))
+    assert finding.result.scene
+    tensors = finding.result.scene.tensors
+    if is_stated and len(own := read_model(finding.files[0]).tensors) == len(tensors):
+        tensors = own
+    return finding._replace(counterexample=save_counterexample(out, finding, tensors))

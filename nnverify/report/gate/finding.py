@@ -9,7 +9,7 @@ from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
 from nnverify.report.accuracy import accuracy_lines
 from nnverify.report.summary import explanation
-from nnverify.report.tally import counts_text, printable
+from nnverify.report.words import counts_text, printable
 
 
 class Finding(NamedTuple):

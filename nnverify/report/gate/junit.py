@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from nnverify.ir.result import Verdict
 from nnverify.report.gate.finding import Finding, by_check
-from nnverify.report.tally import printable
+from nnverify.report.words import printable
 
 
 def junit_xml(findings: list[Finding]) -> bytes:

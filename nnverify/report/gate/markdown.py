@@ -4,7 +4,7 @@ import re
 
 from nnverify import __version__
 from nnverify.report.gate.finding import Finding, by_check, common_arithmetic, headline, tally_text
-from nnverify.report.tally import printable
+from nnverify.report.words import printable
 
 _SHOWN = 50  # failures; CI systems limit the size of a summary
 

@@ -23,7 +23,7 @@ from nnverify.report.html import charts
 from nnverify.report.html.counterexample import arranged
 from nnverify.report.html.file import SIGNATURE
 from nnverify.report.summary import ARITHMETIC, counted, explanation
-from nnverify.report.tally import printable
+from nnverify.report.words import printable
 
 _MOST_FAILURES = 20  # shown in full
 
