@@ -149,3 +149,25 @@ HEAD = property_text(2, 1, [])
 def test_errors_name_the_file_the_line_and_the_cause(text, message):
     with pytest.raises(InputError, match=f"property.vnnlib: {message}"):
         load(MODEL, text)
+
+
+plain = st.tuples(st.sampled_from(["<=", "<", ">=", ">"]), variables, numbers | st.just("-0") | variables)
+conjunctions = st.lists(plain, min_size=1, max_size=4).map(lambda parts: ("and", *parts))
+unions = st.lists(conjunctions, min_size=1, max_size=6).map(lambda parts: ("or", *parts))
+
+
+@given(unions, st.lists(plain | conjunctions | unions, max_size=2))
+def test_runs_that_are_read_in_bulk_mean_what_the_text_says(union, others):
+    test_the_property_and_its_cases_mean_what_the_text_says.hypothesis.inner_test([union, *others])
+
+
+def test_a_long_union_gives_the_cases_that_it_gives_when_read_piece_by_piece():
+    ends = np.random.default_rng(0).integers(0, 60, (2500, 3))
+    union = " ".join(f"(and (>= X_0 {a}) (< X_0 {b}) (>= Y_0 {c}))" for a, b, c in ends)
+
+    def cases(text):
+        problem = load(MODEL, property_text(2, 1, [(-1, 50), (0, 1)], f"(or {text})"))
+        return [(np.array(case.box).tolist(), case.formula) for case in problem.cases]
+
+    assert len(bulk := cases(union)) > 500
+    assert bulk == cases(union.replace("(and", "( and"))

@@ -7,18 +7,21 @@ from functools import cache
 from pathlib import Path
 
 import lark
+import numpy as np
 
 from nnverify.frontend.files import read_text
-from nnverify.frontend.vnnlib_meaning import MeaningError, PropertyBuilder
+from nnverify.frontend.vnnlib_meaning import MeaningError, ParseTree, PropertyBuilder
 from nnverify.frontend.vnnlib_networks import DeclaredNetwork, declared_networks, model_paths
 from nnverify.frontend.vnnlib_tensors import TensorBuilder
 from nnverify.ir.declared import Models, model_files
 from nnverify.ir.errors import InputError
 from nnverify.ir.formula import Atom
+from nnverify.ir.limits import MAX_DEPTH
 from nnverify.ir.problem import Model, Property
 from nnverify.storage import cache_path
 
 _GRAMMARS = Path(__file__).parent.parent / "grammars"
+_STRETCH = 2**18
 _STARTS = {1: ["start", "objective"], 2: ["start"]}
 _VERSION_2 = re.compile(r"\s*\(\s*(vnnlib-version|declare-network)")
 _EXPECTED = {
@@ -50,12 +53,13 @@ class PropertyFile:
 
     def __init__(self, path: str) -> None:
         text = read_text(path)
-        text = re.sub('("[^"\n]*")|;.*', r"\1", text) if '"' in text else re.sub(";.*", "", text)
+        if ";" in text:
+            text = re.sub('("[^"\n]*")|;.*', r"\1", text) if '"' in text else re.sub(";.*", "", text)
         if "\0" in text or "\ufffd" in text[:100]:
             raise InputError(path, "is not text, so it is no VNN-LIB property; give the model first, then the property")
         self._path, self._text, version = path, text, 2 if _VERSION_2.match(text) else 1
         with _reporting(path, text):
-            self._tree = parser(version).parse(text, "start")
+            self._tree = _parse(text, version, "start")
             self.networks: list[DeclaredNetwork] = declared_networks(self._tree) if version == 2 else []
 
     def model_paths(self, models: Models) -> list[str]:
@@ -89,7 +93,23 @@ def read_property(path: str, model: Model) -> Property:
 def read_objective(text: str, model: Model) -> Atom:
     """A linear term, as the atom that says it is at most 0."""
     with _reporting("the objective", text):
-        return PropertyBuilder(model).objective(parser(1).parse(text, "objective"))
+        return PropertyBuilder(model).objective(_parse(text, 1, "objective"))
+
+
+def _parse(text: str, version: int, start: str) -> ParseTree:
+    """The depth is checked first, since parsing takes a thousand times as long for each bracket."""
+    depth = 0
+    for offset in range(0, len(text), _STRETCH):
+        stretch = np.frombuffer(text[offset : offset + _STRETCH].encode("ascii", "replace"), np.uint8)
+        brackets = np.flatnonzero((stretch == ord("(")) | (stretch == ord(")")))
+        depths = np.cumsum(np.append(depth, np.where(stretch[brackets] == ord("("), 1, -1)))
+        if depths.max() > MAX_DEPTH:
+            line = text.count("\n", 0, offset + brackets[np.argmax(depths > MAX_DEPTH) - 1]) + 1
+            raise MeaningError(
+                f"the nesting is deeper than the limit of {MAX_DEPTH:,}", lark.Token("LPAR", "(", line=line)
+            )
+        depth = depths[-1]
+    return parser(version).parse(text, start)
 
 
 @contextmanager
@@ -100,6 +120,8 @@ def _reporting(path: str, text: str) -> Iterator[None]:
         raise _syntax_error(path, text, error) from None
     except MeaningError as error:
         raise InputError(path, error.cause, f"line {error.line}" if error.line else "") from None
+    except MemoryError:
+        raise InputError(path, "it does not fit in memory") from None
 
 
 @cache

@@ -3,39 +3,31 @@
 import math
 import re
 import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from fractions import Fraction
-from functools import lru_cache, partial
-from itertools import chain, combinations, islice, pairwise, repeat
-from operator import mul
+from functools import cache, cached_property
+from itertools import combinations, compress, pairwise, repeat
 from typing import Any
 
 import numpy as np
 from lark import Token
 
-from nnverify.ir.formula import (
-    And,
-    Atom,
-    Form,
-    Formula,
-    Linear,
-    Variable,
-    add_multiple,
-    all_of,
-    any_of,
-    at_most,
-    negation,
-)
-from nnverify.ir.problem import Box, Model, Property
-
-MAX_DEPTH = 5000
+from nnverify.frontend.conjunctions import Bounds, Conjunctions, bounding_atoms, common_box
+from nnverify.ir.formula import Atom, Formula, Linear, Or, Variable, add_multiple, all_of, any_of, at_most, negation
+from nnverify.ir.limits import MAX_VARIABLES
+from nnverify.ir.problem import Model, Property
+from nnverify.native.arrays import Vector
 
 ParseTree = Any
 """A Lark tree. The grammar fixes which of its children are tokens, and which trees."""
 
 _NAME = re.compile("([XY])_(0|[1-9][0-9]{0,8})")
-_SIGNS = {"<=": 1.0, ">=": -1.0}
+_RELATIONS = np.array([">=", "<=", ">", "<"], object)
 _PORTS = {"X": "input", "Y": "output"}
 _SPACES_FOR_BRACKETS = str.maketrans("()", "  ")
+_OPERANDS_ONLY = str.maketrans(")", " ", "(<>=")
+_TRUE = all_of([])
 
 
 class MeaningError(Exception):
@@ -50,35 +42,51 @@ class MeaningError(Exception):
 class FormulaBuilder:
     """What both versions share."""
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int) -> None:
+        if inputs + outputs > MAX_VARIABLES:
+            raise MeaningError(f"its {inputs + outputs:,} variables are over the limit of {MAX_VARIABLES:,}")
+        self._inputs = inputs
         self._declared: dict[str, Variable] = {}
-        self._box = Box.everything(inputs)
 
     def build(self, path: str, tree: ParseTree) -> Property:
         asserted: list[Formula] = []
+        runs: list[Bounds] = []
         for command in tree.children:
             match command.data, command.children:
                 case "bounds", [run]:
-                    asserted += self._tighten_box(run)
+                    runs.append((table := self._table(run)).bounds)
+                    asserted += [rest for rest in table.rests if rest is not _TRUE]
                 case "assertion", [body]:
-                    if len(formulas := self._formulas(body, 0)) > 1:
+                    if len(formulas := self._formulas(body)) > 1:
                         raise MeaningError("assert takes one formula; join them with and", body.children[0])
                     asserted += formulas
-        if not any(command.data in ("bounds", "assertion") for command in tree.children):
+        if not runs and not asserted:
             raise MeaningError("has no assert; is it truncated?")
-        return Property(path, self._box, all_of(asserted))
+        return Property(path, common_box(runs, self._inputs), all_of(asserted))
 
-    def _tighten_box(self, run: Token) -> list[Formula]:
-        """Gives the bounds that are not on inputs."""
-        words = _words(run)
-        variables, numbers = self._variables(words[2::4], run), _numbers(words[3::4], run)
-        indices, limits = np.array([index if kind == "X" else -1 for kind, index in variables]), np.array(numbers)
-        is_upper = np.fromiter(map("<=".__eq__, words[1::4]), bool)
-        upper, lower = (indices >= 0) & is_upper, (indices >= 0) & ~is_upper
-        np.minimum.at(self._box.upper, indices[upper], limits[upper])
-        np.maximum.at(self._box.lower, indices[lower], limits[lower])
-        others = np.flatnonzero(indices < 0).tolist()
-        return _bounds([words[4 * k + 1] for k in others], [variables[k] for k in others], limits[others].tolist())
+    def _table(self, run: Token) -> Conjunctions:
+        """Of a run of plain comparisons. Each `assert` or `and` starts a row."""
+        text = np.frombuffer(run.encode(), np.uint8)
+        brackets = np.flatnonzero(text == ord("("))
+        starts_row = text[brackets + 1] == ord("a")
+        rows, places = starts_row.cumsum()[~starts_row] - 1, brackets[~starts_row]
+        is_upper, is_strict = text[places + 1] == ord("<"), text[places + 2] != ord("=")
+        words = _words(run.replace("(assert", "").replace("(and", ""), _OPERANDS_ONLY)
+        names, operands = words[::2], words[1::2]
+        inputs = np.fromiter(map(self._input_numbers.get, names, repeat(-1)), np.int64, len(names))
+        limits = _limits(operands, run)
+        is_bound = (inputs >= 0) & ~np.isnan(limits)
+        columns = rows, 2 * inputs + is_upper, np.where(is_upper, limits, -limits), is_strict
+        is_other = (~is_bound).tolist()
+        relations = _RELATIONS[(is_upper + 2 * is_strict)[~is_bound]].tolist()
+        others = self._plain_atoms(relations, list(compress(names, is_other)), list(compress(operands, is_other)), run)
+        ends = np.bincount(rows[~is_bound], minlength=np.count_nonzero(starts_row)).cumsum().tolist()
+        rests = [_TRUE if a == b else others[a] if a + 1 == b else all_of(others[a:b]) for a, b in pairwise([0, *ends])]
+        return Conjunctions(Bounds(*(column[is_bound] for column in columns)), rests)
+
+    @cached_property
+    def _input_numbers(self) -> dict[str, int]:
+        return {name: index for name, (kind, index) in self._declared.items() if kind == "X"}
 
     def _variables(self, names: list[str], token: Token) -> list[Variable]:
         try:
@@ -89,40 +97,51 @@ class FormulaBuilder:
     def _unusual_variable(self, text: str, token: Token) -> Variable:
         raise MeaningError(f"{text} is not declared", token, text)
 
-    def _formulas(self, tree: ParseTree, depth: int) -> list[Formula]:
+    def _formulas(self, tree: ParseTree) -> list[Formula]:
         """One formula, or a run of plain comparisons or of their conjunctions."""
         head, *operands = tree.children
         if tree.data == "comparisons":
-            return self._plain_atoms(head.split(")")[:-1], head)
+            words = _words(head)
+            return self._plain_atoms(words[::3], words[1::3], words[2::3], head)
         if tree.data == "conjunctions":
-            groups = [text.split(")")[:-2] for text in head.split("(and")[1:]]
-            atoms = iter(self._plain_atoms(list(chain.from_iterable(groups)), head))
-            return [And(tuple(islice(atoms, len(group)))) if len(group) > 1 else next(atoms) for group in groups]
+            return list(self._table(head))
         if tree.data == "truth":
             return [all_of([]) if head == "true" else any_of([])]
-        _check_depth(depth, head)
         if tree.data == "comparison":
-            terms = [self._term(operand, depth + 1) for operand in operands]
+            terms = [self._term(operand) for operand in operands]
             pairs = combinations(terms, 2) if head in ("distinct", "!=") else pairwise(terms)
             return [all_of([_compare(left, head, right) for left, right in pairs])]
-        return [_connect(head, [part for operand in operands for part in self._formulas(operand, depth + 1)])]
+        if head == "or" and {operand.data for operand in operands} == {"conjunctions"}:
+            table = Conjunctions.joining([self._table(operand.children[0]) for operand in operands])
+            return [
+                Or(table)
+                if len(table) > 1 and len(table.bounds.rows)
+                else any_of(table.rests if len(table) > 1 else table)
+            ]
+        return [_connect(head, [part for operand in operands for part in self._formulas(operand)])]
 
-    def _plain_atoms(self, texts: list[str], token: Token) -> list[Formula]:
-        """A union of many boxes repeats most of its comparisons, so each is read once."""
-        words = _words(" ".join(distinct := dict.fromkeys(texts)))
-        atoms = _bounds(words[::3], self._variables(words[1::3], token), _numbers(words[2::3], token))
-        return (
-            atoms if len(atoms) == len(texts) else list(map(dict(zip(distinct, atoms, strict=True)).__getitem__, texts))
-        )
+    def _plain_atoms(self, relations: list[str], names: list[str], operands: list[str], token: Token) -> list[Formula]:
+        """Each compares a variable with a number, or with another variable."""
+        variables = self._variables(names, token)
+        with suppress(ValueError):
+            return bounding_atoms(variables, relations, _numbers(operands, token))
 
-    def _term(self, tree: ParseTree, depth: int) -> Linear:
+        @cache
+        def atom(variable: Variable, relation: str, operand: str) -> Formula:
+            if not operand[0].isalpha():
+                return bounding_atoms([variable], [relation], _numbers([operand], token))[0]
+            (other,) = self._variables([operand], token)
+            return _compare({variable: Fraction(1)}, token.update(value=relation), {other: Fraction(1)})
+
+        return list(map(atom, variables, relations, operands))
+
+    def _term(self, tree: ParseTree) -> Linear:
         head, *operands = tree.children
         if tree.data == "number":
             return {None: Fraction(_numbers([head], head)[0])}
         if tree.data == "variable":
             return {self._variables([str(head)], head)[0]: Fraction(1)}
-        _check_depth(depth, head)
-        first, *others = [self._term(operand, depth + 1) for operand in operands]
+        first, *others = [self._term(operand) for operand in operands]
         if head == "-" and not others:
             return add_multiple({}, -1, first)
         if head == "*":
@@ -162,7 +181,7 @@ class PropertyBuilder(FormulaBuilder):
     def __init__(self, model: Model) -> None:
         self._model = model
         self._sizes = {"X": model.network.nodes[0].size, "Y": model.network.nodes[-1].size}
-        super().__init__(self._sizes["X"])
+        super().__init__(self._sizes["X"], self._sizes["Y"])
 
     def build(self, path: str, tree: ParseTree) -> Property:
         for command in tree.children:
@@ -178,7 +197,7 @@ class PropertyBuilder(FormulaBuilder):
 
     def objective(self, tree: ParseTree) -> Atom:
         self._declared = {f"{kind}_{i}": (kind, i) for kind, size in self._sizes.items() for i in range(size)}
-        if _is_constant(term := self._term(tree.children[0], 0)):
+        if _is_constant(term := self._term(tree.children[0])):
             raise MeaningError("it is a constant")
         return as_atom(term, Token("RELATION", "<="))
 
@@ -203,21 +222,30 @@ class PropertyBuilder(FormulaBuilder):
         return f"{self._model.path} has {size} {_PORTS[kind]}{'s' * (size != 1)} ({names}), of shape {shapes}"
 
 
-def _words(run: str) -> list[str]:
-    return run.replace(", ", ",").translate(_SPACES_FOR_BRACKETS).split()
+def _words(run: str, translation: Mapping[int, int | None] = _SPACES_FOR_BRACKETS) -> list[str]:
+    return (run.replace(", ", ",") if "," in run else run).translate(translation).split()
 
 
 def _numbers(texts: list[str], token: Token) -> list[float]:
     numbers = list(map(float, texts))
     if math.inf in numbers or -math.inf in numbers:
-        text = next(text for text in texts if math.isinf(float(text)))
-        raise MeaningError(f"{text[:40]} is too large for a double", token, text)
+        raise _too_large(next(text for text in texts if math.isinf(float(text))), token)
     return numbers
 
 
-def _check_depth(depth: int, token: Token) -> None:
-    if depth > MAX_DEPTH:
-        raise MeaningError(f"the nesting is deeper than the limit of {MAX_DEPTH:,}", token)
+def _limits(operands: list[str], token: Token) -> Vector:
+    """NaN for a variable."""
+    try:
+        limits = np.fromiter(map(float, operands), np.float64, len(operands))
+    except ValueError:
+        limits = np.array([math.nan if text[0].isalpha() else float(text) for text in operands])
+    for index in np.flatnonzero(np.isinf(limits)):
+        raise _too_large(operands[index], token)
+    return limits
+
+
+def _too_large(text: str, token: Token) -> MeaningError:
+    return MeaningError(f"{text[:40]} is too large for a double", token, text)
 
 
 def _connect(connective: Token, parts: list[Formula]) -> Formula:
@@ -249,18 +277,6 @@ def as_atom(term: Linear, token: Token) -> Atom:
     atom = _compare(term, token.update(value="<="), {})
     assert isinstance(atom, Atom)
     return atom
-
-
-@lru_cache(2**12)
-def _unit_form(variable: Variable, sign: float) -> Form:
-    return ((variable, sign),)
-
-
-def _bounds(relations: list[str], variables: list[Variable], limits: list[float]) -> list[Formula]:
-    signs = list(map(_SIGNS.__getitem__, relations))
-    forms = map(_unit_form, variables, signs)
-    fields = zip(forms, map(mul, signs, limits), repeat(False))
-    return list(map(partial(tuple.__new__, Atom), fields))  # its own constructor would take twice as long
 
 
 def _is_constant(term: Linear) -> bool:

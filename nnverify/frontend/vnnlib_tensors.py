@@ -17,7 +17,7 @@ from nnverify.ir.problem import Property
 class TensorBuilder(FormulaBuilder):
     def __init__(self, tensors: Sequence[Declared]) -> None:
         inputs, self._outputs = (max(t.part.stop for t in tensors if t.kind == kind) for kind in "XY")
-        super().__init__(inputs)
+        super().__init__(inputs, self._outputs)
         self._tensors = {tensor.name: tensor for tensor in tensors}
         self._products: dict[Factors, int] = {}
         for name, _, shape, kind, start in tensors:

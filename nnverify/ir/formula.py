@@ -66,7 +66,7 @@ class And(NamedTuple):
 
 
 class Or(NamedTuple):
-    parts: tuple["Formula", ...]
+    parts: Sequence["Formula"]  # a long union of boxes makes them on demand
 
 
 Formula = Atom | And | Or
@@ -150,13 +150,14 @@ def negation(formula: Formula) -> Formula:
 
 
 def atoms(formula: Formula) -> Iterator[Atom]:
-    pending = [formula]
+    pending = [iter([formula])]
     while pending:
-        part = pending.pop()
-        if isinstance(part, Atom):
+        if (part := next(pending[-1], None)) is None:
+            pending.pop()
+        elif isinstance(part, Atom):
             yield part
         else:
-            pending.extend(reversed(part.parts))
+            pending.append(iter(part.parts))
 
 
 def independent_parts(formula: Formula) -> list[Formula]:
