@@ -107,6 +107,7 @@ def test_a_gate_states_properties_and_each_command_reproduces_its_finding():
 def test_a_batch_takes_several_networks():
     onnx.save(mlp([(np.eye(2), [0.5, 0])]), "other.onnx")
     cli("spec", "equivalent", "model.onnx", "other.onnx", "--lower=0", "--upper=1", "--tolerance=0.4", "-o", "p.vnnlib")
+    assert "X_2 to X_3" in cli("inspect", "model.onnx", "p.vnnlib", "--network", "g=other.onnx").stdout
     rows = (f"\"[('g', '{name}.onnx'), ('f', 'model.onnx')]\",p.vnnlib,60\n" for name in ("model", "other"))
     Path("list.csv").write_text("".join(rows))
     assert cli("batch", "list.csv", "--jobs", "1").returncode == 0

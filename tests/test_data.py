@@ -67,6 +67,13 @@ def test_bad_tables(tmp_path, text, message):
         read_samples(path, identity(3))
 
 
+def test_columns_go_to_the_inputs_of_their_names(tmp_path):
+    model = load(model_of([node("Concat", "a,b,c", axis=1)], {name: [1, 1] for name in "abc"}))
+    for text in ("c,label,a,b\n3e-3,2,0.5,-1.25\n7,0,0.1,2\n", "b,a,c\n-1.25,0.5,3e-3\n2,0.1,7\n"):
+        (path := tmp_path / "data.csv").write_text(text)
+        assert read_samples(path, model).values.tolist() == VALUES
+
+
 def test_archives(tmp_path):
     x, y, path = np.array(VALUES), np.array(LABELS), tmp_path / "data.npz"
     for arrays in (

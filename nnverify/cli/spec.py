@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from nnverify.cli.described import arguments_help, described_by, take
-from nnverify.cli.outputs import show
+from nnverify.cli.outputs import show, show_lines
 from nnverify.jobs.inputs import files_under, run_inputs
 from nnverify.properties.kinds import KINDS
+from nnverify.properties.regions import Monotone
 from nnverify.report.result_file import clear_result, write_output
 
 
@@ -45,7 +46,10 @@ def _add_command(name: str, kind: Any) -> None:
             raise click.UsageError("VNN-LIB 1.0 cannot declare float32; give --arithmetic float32 to `nnverify run`.")
         if output is not None:
             clear_result(output, _named_files(model, settings))
-        content = write_spec(model, take(kind, settings), vnnlib, arithmetic or "float32")
+        claim = take(kind, settings)
+        content = write_spec(model, claim, vnnlib, arithmetic or "float32")
+        if isinstance(claim, Monotone) and not claim.tolerance:
+            show_lines(["note: with no --tolerance this can be refuted, but rounding may block its proof"], err=True)
         if output is None:
             show(content)
         else:

@@ -123,10 +123,17 @@ def _from_table(path: str, table: Table, model: Model, label_column: str | None)
     if label_column is None and table.values.shape[1] != size + 1:
         named = [heading for heading in table.headings if LABEL_HEADING.fullmatch(heading) and heading.lower() != "y"]
         if not named:
-            return Samples(path, table.values, None, places)
+            return Samples(path, _in_order(table.values, table.headings, model), None, places)
         label_column = named[0]
     column = _label_column(path, table, class_count(model), label_column)
-    return Samples(path, np.delete(table.values, column, axis=1), table.values[:, column], places)
+    values, headings = np.delete(table.values, column, axis=1), table.headings[:column] + table.headings[column + 1 :]
+    return Samples(path, _in_order(values, headings, model), table.values[:, column], places)
+
+
+def _in_order(values: Array, headings: list[str], model: Model) -> Array:
+    """A pipeline that was fitted to a data frame has an input for each column, by its name."""
+    names = [port.name for port in model.inputs]
+    return values[:, [headings.index(name) for name in names]] if sorted(headings) == sorted(names) else values
 
 
 def _label_column(path: str, table: Table, classes: int, chosen: str | None) -> int:

@@ -7,6 +7,7 @@ from dataclasses import fields
 
 from nnverify.bounds.linear import linear_ranges
 from nnverify.engines import opaque
+from nnverify.ir.declared import Models, model_files
 from nnverify.ir.formula import atoms
 from nnverify.ir.inspection import Inspection, Layer, PropertyFacts, Tensor
 from nnverify.ir.interval import Interval, is_unstable
@@ -21,11 +22,9 @@ from nnverify.jobs.load import load_model, load_problem
 _ON_ANY_FUNCTION = ("auto", "input-bab", "relu-bab")  # the other engines need a piecewise-linear network
 
 
-def inspect(model_path: str, property_path: str | None, deadline: float, tell: Callable[[Inspection], None]) -> Result:
+def inspect(models: Models, prop: str | None, deadline: float, tell: Callable[[Inspection], None]) -> Result:
     """Tells what it finds. Nothing is decided, so the verdict is `unknown`."""
-    problem, runtime = (
-        (None, load_model(model_path)) if property_path is None else load_problem(model_path, property_path)
-    )
+    problem, runtime = (None, load_model(model_files(models)[0])) if prop is None else load_problem(models, prop)
     model, query, facts = runtime.model, None, None
     box = Box.everything(model.network.nodes[0].size)
     if problem is not None:

@@ -106,7 +106,9 @@ class Monotone(Region, Claim):
     feature: int = setting(WHOLE, "The input that rises, from 0.")
     output_index: int | None = setting(WHOLE, "The output, from 0, where the model has several.", default=None)
     decreasing: bool = setting(FLAG, "The output does not rise, instead.", default=False)
-    tolerance: float = setting(SIZE, "How far the output may go the wrong way.", default=0.0)
+    tolerance: float = setting(
+        SIZE, "How far the output may go the wrong way. A proof usually needs more than 0.", default=0.0
+    )
 
     def state(self, subject: Subject) -> Statement:
         model, (size, count) = subject.model, sizes(subject.model)
