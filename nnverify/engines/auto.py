@@ -9,6 +9,7 @@ Sound and complete: as they are, since each searches the whole region.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -17,7 +18,11 @@ from nnverify.engines.roots import trust_in_bounds
 from nnverify.ir.options import Options
 from nnverify.ir.query import MAX_CLAUSES, Query
 from nnverify.ir.result import Event
+from nnverify.passes.shrink import without_chains
 from nnverify.search.subproblem import Engine, Expansion, Restarting, Subproblem
+
+if TYPE_CHECKING:
+    from nnverify.engines.relu_bab.engine import ReluBab
 
 _FEW_INPUTS, _MANY_INPUTS = 24, 64  # free in one box
 _MANY_BOXES = 32
@@ -107,16 +112,17 @@ class Auto:
 
     def _enter(self, contender: _Contender) -> None:
         if contender.engine is None:
-            query = self._query
-            if contender.name == "input-bab" and query.network.has_chains:  # on the other's root, if there is one
-                from nnverify.passes.shrink import without_chains
-
-                root = getattr(self._contenders[-1].engine, "roots", {}).get(0) if len(query.cases) == 1 else None
-                query = without_chains(query, self._options.threads, root and root.reduced)
+            query = self._for_input_bab() if contender.name == "input-bab" else self._query
             contender.engine = make_engine(contender.name, query, self._options, self._tell)
         self._current, self._engine, self.name = contender, contender.engine, contender.name
         self._restarting = self._engine if isinstance(self._engine, Restarting) else None
         self.batch_size, self.order = self._engine.batch_size, self._engine.order
+
+    def _for_input_bab(self) -> Query:
+        """It needs explicit matrices, which relu-bab's root has if that has had a turn on the one case."""
+        other = cast("ReluBab | None", self._contenders[-1].engine)
+        root = other.roots.get(0) if other and len(self._query.cases) == 1 else None
+        return without_chains(self._query, self._options.threads, root.reduced if root else None)
 
     def _say(self, text: str) -> None:
         if self._options.verbose:

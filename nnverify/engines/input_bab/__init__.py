@@ -18,6 +18,7 @@ from nnverify.ir.options import Options
 from nnverify.ir.piecewise import require_piecewise_linear
 from nnverify.ir.query import Query
 from nnverify.ir.result import Event
+from nnverify.passes.shrink import without_chains
 
 __all__ = ["KERNEL", "InputBab", "make"]
 
@@ -25,10 +26,7 @@ __all__ = ["KERNEL", "InputBab", "make"]
 def make(query: Query, options: Options, tell: Callable[[Event], None]) -> InputBab:
     if options.bound == "lp" or options.tighten in ("lp", "milp"):
         require_piecewise_linear(query.network, "a linear program", "input-bab with linear bounds")
-    if query.network.has_chains:
-        from nnverify.passes.shrink import without_chains
-
-        query = without_chains(query, options.threads)
+    query = without_chains(query, options.threads)
     if options.bound == "lp" or options.branch == "smart" or options.select != "mixed" or options.trace:
         from nnverify.engines.input_bab.stepwise import StepwiseInputBab
 
