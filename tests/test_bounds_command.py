@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import SPECS, cli, forward, least_margin, mlp, property_text, random_layers, run_onnx, save
+from support import SPECS, cli, forward, least_margin, mlp, model_of, node, property_text, random_layers, run_onnx, save
 
 from nnverify.ir.options import Options
 from nnverify.jobs.bounds import bounds as bounds_job
@@ -101,3 +101,10 @@ def test_an_end_that_is_stuck_does_not_hold_up_the_others():
     assert status == 3
     assert least["proved"] < -5
     assert abs(most["attained"]) <= 1e-4
+
+
+def test_an_overflow_voids_the_bounds_beside_an_unsupported_node_too(tmp_path):
+    """y is 0 on the reals, and ∞ − ∞ in float32."""
+    nodes = [node("Mul", "x,big", "a"), node("Sub", "a,a"), node("Round", "x", "z")]
+    files = save(tmp_path, model_of(nodes, [1], outputs="y,z", big=1e30), property_text(1, 2, [(1e9, 1e10)]))
+    assert [end["proved"] for end in bounds(*files, "--arithmetic", "float32")[1]] == [None] * 4

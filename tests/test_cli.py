@@ -81,6 +81,7 @@ def test_an_interruption_leaves_no_process_and_no_stale_result(endless, tmp_path
     command, worker = start(
         "run",
         *endless,
+        "--engine=input-bab",
         "--result",
         tmp_path / "out",
         env=cold,

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnverify.frontend.graph import Graph, Tensor, Value, within_limit
 from nnverify.frontend.linear import divided, executed, linear_map, paired, product_shape, scaled, summed
-from nnverify.ir.functions import Function
+from nnverify.ir.functions import Function, is_staircase
 from nnverify.ir.network import Elementwise, Product
 from nnverify.ir.problem import Ending, Squashing
 
@@ -32,7 +32,7 @@ ACCURACIES = {
     Function.SIN: Accuracy(0, 32),
     Function.COS: Accuracy(0, 32),
 }
-"""Over eight times the worst seen of onnxruntime. The other functions are exact."""
+"""Over eight times the worst seen of onnxruntime. Only a staircase is exact, and needs no entry."""
 
 _ENDINGS = {
     Function.SIGMOID: Ending(0.0, 1.0, squashing=Squashing.SIGMOID, roundings=ACCURACIES[Function.SIGMOID].absolute),
@@ -49,7 +49,7 @@ def exactly(graph: Graph, function: Function, value: Value, exponent: float = 0.
 def applied(graph: Graph, function: Function, value: Value, exponent: float = 0.0) -> Tensor:
     x = graph.distinct(value)
     y = exactly(graph, function, x, exponent)
-    if function in ACCURACIES:
+    if not is_staircase(function):
         y = executed(graph, y, *(Accuracy(1, 0) if exponent in (2, -1) else ACCURACIES[function]))
     if function in _ENDINGS:
         graph.endings[y.node] = _ENDINGS[function]

@@ -20,7 +20,9 @@ from nnverify.ir.piecewise import require_piecewise_linear
 from nnverify.ir.problem import Case, Model, Problem
 from nnverify.ir.query import Query
 from nnverify.ir.result import Bracket, Brackets, Event, Result, Verdict
-from nnverify.jobs.decide import load_model, may_overflow_in, precision_of, solve, with_evaluated
+from nnverify.ir.rounding import REAL
+from nnverify.jobs.decide import load_model, precision_of, solve, with_evaluated
+from nnverify.jobs.overflow import can_overflow
 from nnverify.jobs.runtime import Runtime
 from nnverify.jobs.vacuity import vacuity
 from nnverify.passes.prepare import prepare
@@ -74,7 +76,8 @@ def bounds(
         tell(Brackets(tuple(search.bracket() for search in searches), with_evaluated(trusts, runtime.model)))
 
     query = _query_of(region, targets, options)
-    if (may_overflow := may_overflow_in(query, deadline)) and time.monotonic() >= deadline:
+    may_overflow = query.precision != REAL and can_overflow(query, deadline)
+    if may_overflow and time.monotonic() >= deadline:
         return Result(Verdict.TIMEOUT)
     for stage in _STAGES[method]:  # the cheap ones first, in case time runs out
         least = [-np.inf] * len(targets) if may_overflow else _lower_bounds(query, stage, options)
