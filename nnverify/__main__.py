@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 
 from nnverify.cli.streams import guard_streams
@@ -57,7 +57,8 @@ def main() -> None:
         status, complaint = _ERROR, "error: out of memory\n"
     except Exception as error:
         status, complaint = _ERROR, f"error: {error}\n"
-    print(complaint, end="", file=sys.stderr, flush=True)
+    with suppress(OSError):  # past the buffer, which would repeat a line that a signal has interrupted
+        os.write(sys.stderr.fileno(), complaint.encode(errors="backslashreplace"))
     os._exit(status)  # tearing the interpreter down would take longer than many proofs
 
 
