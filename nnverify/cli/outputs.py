@@ -18,14 +18,11 @@ report_option = click.option(
 
 
 def show(content: str | bytes) -> None:
-    """A reader that has seen enough does not change the exit status."""
-    with suppress(BrokenPipeError):
-        click.echo(content, nl=False)
+    click.echo(content, nl=False)
 
 
 def show_lines(lines: Iterable[str], err: bool = False) -> None:
-    with suppress(OSError if err else BrokenPipeError):
-        click.echo("".join(f"{line}\n" for line in lines), nl=False, err=err)
+    click.echo("".join(f"{line}\n" for line in lines), nl=False, err=err)
 
 
 class WritingCommand(click.Command):

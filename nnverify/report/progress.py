@@ -3,7 +3,6 @@
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from nnverify.ir.radius import Radius
@@ -46,8 +45,7 @@ class Progress:
 
     def __call__(self, event: object) -> None:
         if isinstance(event, Step | str):
-            with suppress(OSError):
-                print(event.text if isinstance(event, Step) else f"note: {event}", file=sys.stderr)
+            print(event.text if isinstance(event, Step) else f"note: {event}", file=sys.stderr)
         elif isinstance(event, Statistics):
             self._say(progress_text(event))
         elif isinstance(event, Radius):
