@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -114,6 +115,16 @@ def test_sigterm_leaves_no_process_and_no_verdict(endless, command):
     wait_for(lambda: not is_alive(worker))
 
 
+def test_sigterm_ends_the_compilers_of_a_warmup():
+    assert cli("warmup").stdout.startswith("The kernels are compiled")
+    running, worker = start("warmup", env=os.environ | {"NNVERIFY_CACHE": "cold"})
+    compilers = wait_for(lambda: children(worker))
+    running.terminate()
+    assert running.communicate(timeout=60) == ("", "interrupted\n")
+    wait_for(lambda: not any(map(is_alive, compilers)))
+    assert not list(Path("cold").glob("*.o"))
+
+
 def test_a_gate_whose_workers_are_killed_fails(endless):
     running, first = start("gate", "endless.toml", "--out", "out")
     os.kill(first, signal.SIGKILL)
@@ -133,6 +144,20 @@ def test_a_batch_whose_worker_cannot_start_ends_at_once():
     assert (done.returncode, table("out"), len(Path("starts").read_text()) < 10) == (2, [], True)
     assert line.startswith("error: a worker could not start: ")
     assert line.endswith("a bad installation")
+
+
+def test_a_worker_collects_the_garbage_of_earlier_requests():
+    script = """
+import gc, weakref
+from nnverify.jobs.worker import _answer
+class Cycle: pass
+_answer(lambda: ["unknown"], print)
+cycle = Cycle(); cycle.itself = cycle; watch = weakref.ref(cycle); del cycle
+_answer(lambda: ["unknown"], print)
+gc.collect()
+print(watch())
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "None\n"
 
 
 def test_jobs_share_the_memory_unless_a_limit_is_given(monkeypatch):

@@ -1,5 +1,7 @@
 """Answers, against brute force and on cases built to be hard for rounding."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -92,6 +94,25 @@ def test_possible_overflow_is_not_proved_in_float32():
     result = verify(model, text, arithmetic="float32")
     assert result.verdict == "unknown"
     assert "overflow" in result.reason
+
+
+def test_the_check_for_overflow_ends_at_the_deadline(monkeypatch):
+    """Only halving the box shows that exp(100·(sin x − sin x)) is finite, and the clock runs out as that begins."""
+    nodes = [node("Sin", "x", "a"), node("Sin", "x", "b"), node("Sub", "a,b", "d"), node("Mul", "d,c", "e")]
+    model = model_of([*nodes, node("Exp", "e")], [1], c=100.0)
+    text = property_text(1, 1, [(-3, 3)], "(<= Y_0 -1)")
+    assert verify(model, text, arithmetic="float32").verdict == "unsat"
+    late = SimpleNamespace(monotonic=lambda: 1e18)
+    monkeypatch.setattr("nnverify.jobs.overflow.time", late)
+    monkeypatch.setattr("nnverify.jobs.decide.time", late)
+    assert verify(model, text, arithmetic="float32").verdict == "timeout"
+
+
+def test_an_undefined_constant_is_not_a_malformed_model():
+    model = model_of([node("Log", "c", "l"), node("Relu", "l", "r"), node("Add", "x,r")], [1], c=[-1.0])
+    result = verify(model, property_text(1, 1, [(0, 1)], "(>= Y_0 5)"))
+    assert result.verdict == "unknown"
+    assert "the log at l may be undefined" in result.reason
 
 
 def test_overflow_of_our_own_arithmetic_proves_nothing():

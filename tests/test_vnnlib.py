@@ -151,7 +151,8 @@ def test_errors_name_the_file_the_line_and_the_cause(text, message):
         load(MODEL, text)
 
 
-plain = st.tuples(st.sampled_from(["<=", "<", ">=", ">"]), variables, numbers | st.just("-0") | variables)
+operands = numbers | st.just("-0") | st.tuples(st.just("-"), numbers) | variables
+plain = st.tuples(st.sampled_from(["<=", "<", ">=", ">"]), variables, operands)
 conjunctions = st.lists(plain, min_size=1, max_size=4).map(lambda parts: ("and", *parts))
 unions = st.lists(conjunctions, min_size=1, max_size=6).map(lambda parts: ("or", *parts))
 

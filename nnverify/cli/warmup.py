@@ -1,18 +1,17 @@
 """`nnverify warmup`."""
 
-import os
-
 import click
 
+from nnverify.cli.launch import Launch
 from nnverify.ir.errors import InputError
+from nnverify.ir.result import Verdict
 
 
 @click.command()
-def warmup() -> int:
+@click.pass_obj
+def warmup(launch: Launch, /) -> int:
     """Compile the kernels now, so that no timed run has to."""
-    from nnverify.jobs.warmup import warm_up
-
-    if not (path := warm_up()):
-        raise InputError("", "there is no writable cache, or its disk is full; set NNVERIFY_CACHE to a folder")
-    click.echo(f"The kernels are compiled, in {os.path.dirname(path)}")
+    result = launch.worker().call("warmup", (), None, launch.started, click.echo)
+    if result.verdict == Verdict.ERROR:
+        raise InputError("", result.reason)
     return 0

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import warnings
 from fractions import Fraction
 from typing import Any
 
@@ -54,7 +55,8 @@ def _decode(path: str, content: bytes, shape: tuple[int, ...]) -> tuple[np.ndarr
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
-        stored = Image.open(io.BytesIO(content))
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):  # refused below
+            stored = Image.open(io.BytesIO(content))
         if stored.width * stored.height > math.prod(shape):  # known before any pixel is decoded
             raise _misfit(path, "an image", stored.width, stored.height, shape)
         if _would_lose_bits(stored):

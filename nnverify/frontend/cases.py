@@ -62,11 +62,15 @@ def _split(prop: Property, inputs: int, most: int) -> tuple[Box, list[Formula]]:
             if others:
                 break
             boxes, formulas = _distinct_boxes(table, inputs, most)
-            if isinstance(shared.formula, Atom | Or) or shared.formula.parts:
-                formulas = [all_of([shared.formula, formula]) for formula in formulas]
+            if not _is_true(common := shared.formula):
+                formulas = [common if _is_true(own) else all_of([common, own]) for own in formulas]
             return boxes & (_boxes([shared.limits], inputs) & prop.box), formulas
     limits, rests = zip(*_regions(prop.formula, most), strict=True)
     return _boxes(limits, inputs) & prop.box, list(rests)
+
+
+def _is_true(formula: Formula) -> bool:
+    return isinstance(formula, And) and not formula.parts
 
 
 def _distinct_boxes(table: Conjunctions, inputs: int, most: int) -> tuple[Box, list[Formula]]:

@@ -17,7 +17,7 @@ from nnverify.frontend.conjunctions import Bounds, Conjunctions, bounding_atoms,
 from nnverify.ir.formula import Atom, Formula, Linear, Or, Variable, add_multiple, all_of, any_of, at_most, negation
 from nnverify.ir.limits import MAX_VARIABLES
 from nnverify.ir.problem import Model, Property
-from nnverify.native.arrays import Vector
+from nnverify.native.arrays import Indices, Vector
 
 ParseTree = Any
 """A Lark tree. The grammar fixes which of its children are tokens, and which trees."""
@@ -66,12 +66,12 @@ class FormulaBuilder:
 
     def _table(self, run: Token) -> Conjunctions:
         """Of a run of plain comparisons. Each `assert` or `and` starts a row."""
-        text = np.frombuffer(run.encode(), np.uint8)
+        text = np.frombuffer((plain := _with_signs(run)).encode(), np.uint8)
         brackets = np.flatnonzero(text == ord("("))
         starts_row = text[brackets + 1] == ord("a")
         rows, places = starts_row.cumsum()[~starts_row] - 1, brackets[~starts_row]
         is_upper, is_strict = text[places + 1] == ord("<"), text[places + 2] != ord("=")
-        words = _words(run.replace("(assert", "").replace("(and", ""), _OPERANDS_ONLY)
+        words = _words(plain.replace("(assert", "").replace("(and", ""), _OPERANDS_ONLY)
         names, operands = words[::2], words[1::2]
         inputs = np.fromiter(map(self._input_numbers.get, names, repeat(-1)), np.int64, len(names))
         limits = _limits(operands, run)
@@ -80,8 +80,7 @@ class FormulaBuilder:
         is_other = (~is_bound).tolist()
         relations = _RELATIONS[(is_upper + 2 * is_strict)[~is_bound]].tolist()
         others = self._plain_atoms(relations, list(compress(names, is_other)), list(compress(operands, is_other)), run)
-        ends = np.bincount(rows[~is_bound], minlength=np.count_nonzero(starts_row)).cumsum().tolist()
-        rests = [_TRUE if a == b else others[a] if a + 1 == b else all_of(others[a:b]) for a, b in pairwise([0, *ends])]
+        rests = _conjoined(others, np.bincount(rows[~is_bound], minlength=np.count_nonzero(starts_row)))
         return Conjunctions(Bounds(*(column[is_bound] for column in columns)), rests)
 
     @cached_property
@@ -101,7 +100,7 @@ class FormulaBuilder:
         """One formula, or a run of plain comparisons or of their conjunctions."""
         head, *operands = tree.children
         if tree.data == "comparisons":
-            words = _words(head)
+            words = _words(_with_signs(head))
             return self._plain_atoms(words[::3], words[1::3], words[2::3], head)
         if tree.data == "conjunctions":
             return list(self._table(head))
@@ -220,6 +219,22 @@ class PropertyBuilder(FormulaBuilder):
         names = f"{kind}_0" + f" to {kind}_{size - 1}" * (size > 1)
         shapes = " and ".join(str(list(port.shape)) for port in getattr(self._model, f"{_PORTS[kind]}s"))
         return f"{self._model.path} has {size} {_PORTS[kind]}{'s' * (size != 1)} ({names}), of shape {shapes}"
+
+
+def _conjoined(atoms: list[Formula], counts: Indices) -> list[Formula]:
+    """So many at a time. Nearly always, that is one each or none."""
+    if (counts == 1).all():
+        return atoms
+    if not atoms:
+        return [_TRUE] * len(counts)
+    return [
+        all_of(atoms[start:end]) if start < end else _TRUE for start, end in pairwise([0, *counts.cumsum().tolist()])
+    ]
+
+
+def _with_signs(run: str) -> str:
+    """(- 1) becomes -1, with a closing bracket to spare."""
+    return re.sub(r"\(-\s+", "-", run)
 
 
 def _words(run: str, translation: Mapping[int, int | None] = _SPACES_FOR_BRACKETS) -> list[str]:
