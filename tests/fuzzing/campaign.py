@@ -1,5 +1,6 @@
 """Tries seed after seed in a process that may die, and shrinks and keeps what fails."""
 
+import faulthandler
 import json
 import multiprocessing
 import os
@@ -15,7 +16,7 @@ from fuzzing.dice import Dice, Tape, shrink
 from fuzzing.finding import Fault, Finding
 
 Examine = Callable[[Dice, Path], Finding]
-_HANG = 20  # seconds of CPU time, for one seed
+_HANG = 10  # seconds of CPU time, for one seed
 
 
 def findings(examine: Examine, sources: Sequence[int | Tape]) -> Iterator[tuple[Finding, Tape]]:
@@ -34,7 +35,7 @@ def findings(examine: Examine, sources: Sequence[int | Tape]) -> Iterator[tuple[
                 child.join()
                 kind = "overrun" if child.exitcode == -signal.SIGPROF else f"crash: status {child.exitcode}"
                 files = {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
-                yield Finding(fault=Fault(kind, "the process ended", files)), ()
+                yield Finding(fault=Fault(kind, "the process ended; see stacks.txt", files)), ()
             finally:
                 child.kill()
                 child.join()
@@ -43,6 +44,8 @@ def findings(examine: Examine, sources: Sequence[int | Tape]) -> Iterator[tuple[
 def _serve(examine: Examine, sources: Sequence[int | Tape], folder: str, sender: Connection) -> None:
     np.seterr(all="ignore")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # HiGHS talks
+    faulthandler.enable(stacks := open(Path(folder, "stacks.txt"), "w"))  # noqa: SIM115
+    faulthandler.register(signal.SIGPROF, stacks, chain=True)
     for source in sources:
         signal.setitimer(signal.ITIMER_PROF, _HANG)
         dice = Dice(source)

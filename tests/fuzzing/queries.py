@@ -58,8 +58,8 @@ class Query(NamedTuple):
             if self.is_blind:
                 patches.enter_context(patch.object(Replay, "__call__", lambda *_: None))
             result = decide(*paths, Options(**self.options), time.monotonic() + self.limit, lambda _: None, load=load)
-        for thread in set(threading.enumerate()) - others:
-            thread.join()
+            while busy := [thread for thread in threading.enumerate() if thread.is_alive() and thread not in others]:
+                busy[0].join()
         return result
 
 
