@@ -1,6 +1,7 @@
 """Tries seed after seed in a process that may die, and shrinks and keeps what fails."""
 
 import faulthandler
+import gc
 import json
 import multiprocessing
 import os
@@ -42,6 +43,7 @@ def findings(examine: Examine, sources: Sequence[int | Tape]) -> Iterator[tuple[
 
 
 def _serve(examine: Examine, sources: Sequence[int | Tape], folder: str, sender: Connection) -> None:
+    gc.freeze()
     np.seterr(all="ignore")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # HiGHS talks
     faulthandler.enable(stacks := open(Path(folder, "stacks.txt"), "w"))  # noqa: SIM115

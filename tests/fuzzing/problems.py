@@ -16,7 +16,7 @@ from fuzzing.traps import TRAPS
 
 FAMILIES = ("piecewise", "needle", "smooth", "float32", "wide")
 _ODDS = ("piecewise",) * 8 + ("needle",) * 3 + ("smooth",) * 3 + ("float32",) * 2 + ("wide",)
-_SAMPLES, _CLIMBS = 48, 10
+_SAMPLES, _CLIMBS = 64, 7
 _GAPS = [(1, 6)] * 3 + [(7, 16)] * 3 + [(17, 54), (1100, 1100)]  # in bits below the margin's spread; the last is 0
 
 
@@ -131,7 +131,7 @@ def _placed(
     (home, place), spread = divmod(int(first.argmin()), _SAMPLES), magnitude(np.median(first) - first.min())
     point, box = samples[home][place], boxes[home]
     for climb in range(_CLIMBS):
-        steps = random.normal(size=(_SAMPLES, len(point))) * (box.upper - box.lower) * 2.0 ** (-2 - 1.5 * climb)
+        steps = random.normal(size=(_SAMPLES, len(point))) * (box.upper - box.lower) * 2.0 ** (-2 - 2 * climb)
         near = np.vstack([point, box.nearest(point + steps * (random.random(steps.shape) < 0.7))])
         point = near[margins(near).argmin()]
     values = np.nan_to_num(ports(point[None])[0], posinf=0.0, neginf=0.0)

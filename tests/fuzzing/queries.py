@@ -6,7 +6,7 @@ import time
 import traceback
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,12 +26,11 @@ from nnverify.ir.options import Options
 from nnverify.ir.result import Result
 from nnverify.jobs import warmup
 from nnverify.jobs.decide import decide
-from nnverify.jobs.load import Load, load_model
+from nnverify.jobs.load import load_problem
 from nnverify.jobs.replay import Replay
 
 ENGINES = ("auto", "input-bab", "relu-bab", "planet", "reluplex", "lp", "milp", "smt")
-ENGINES_A_PROBLEM = 3
-_BRIEF, _PATIENT, _GRACE = 0.02, 0.3, 3.0  # seconds of CPU time
+_BRIEF, _PATIENT, _GRACE = 0.01, 0.3, 3.0  # seconds of CPU time
 _FEW_KINKS = 16
 
 
@@ -42,6 +41,24 @@ def warm_up() -> None:
         importlib.import_module(f"nnverify.{module.replace('-', '_')}")
 
 
+@dataclass
+class Files:
+    paths: tuple[str, ...]  # of a model and a property
+
+    @cached_property
+    def loaded(self) -> tuple[Any, ...]:
+        """Reading and checking them costs as much as an easy search, so it is done once."""
+        problem, runtime = load_problem(*self.paths)
+        if problem.cases:
+            runtime.check_reading(problem.cases[0].box)
+        runtime.check_reading = lambda *_: None
+        return problem, runtime
+
+    @property
+    def contents(self) -> dict[str, bytes]:
+        return {path.name: path.read_bytes() for path in map(Path, self.paths)}
+
+
 class Query(NamedTuple):
     """How a problem is put to the verifier."""
 
@@ -49,25 +66,29 @@ class Query(NamedTuple):
     is_blind: bool = False  # no candidate is accepted, so that a lucky witness cannot hide a false proof
     limit: float = _BRIEF
 
-    def ask(self, paths: tuple[str, ...], load: Load = load_model) -> Result:
+    def ask(self, files: Files) -> Result:
         """Time is CPU time, so that a busy machine changes nothing. It ends with the search's last thread."""
-        others = set(threading.enumerate())
+        others, loaded = set(threading.enumerate()), files.loaded
         with ExitStack() as patches:
+            patches.enter_context(patch("nnverify.jobs.decide.load_problem", lambda *_: loaded))
             patches.enter_context(patch("time.monotonic", time.process_time))
             patches.enter_context(patch.object(z3.Solver, "check", oracles.checked_briefly))
+            if self.limit <= _BRIEF:  # which would all go to one candidate's neighbours, or to one tie
+                patches.enter_context(patch("nnverify.jobs.replay._ATTEMPTS", 6))
+                patches.enter_context(patch("nnverify.solvers.exact._BUDGET", 5000))
             if self.is_blind:
                 patches.enter_context(patch.object(Replay, "__call__", lambda *_: None))
-            result = decide(*paths, Options(**self.options), time.monotonic() + self.limit, lambda _: None, load=load)
+            result = decide(*files.paths, Options(**self.options), time.monotonic() + self.limit, lambda _: None)
             while busy := [thread for thread in threading.enumerate() if thread.is_alive() and thread not in others]:
                 busy[0].join()
         return result
 
 
 def random_queries(dice: Dice, problem: Problem) -> list[Query]:
-    engines = [engine for engine in ENGINES if _suits(engine, problem)]
-    chosen = [engines.pop(dice.below(len(engines))) for _ in range(ENGINES_A_PROBLEM)]
-    limit = _PATIENT if dice.one_in(50) else _BRIEF
-    return [Query(_options(dice, engine, problem), dice.one_in(8), limit) for engine in chosen]
+    """One for each engine that takes the problem, though `smt` is too slow to be asked every time."""
+    chosen = [engine for engine in ENGINES if _suits(engine, problem) and (engine != "smt" or dice.one_in(3))]
+    limit = _PATIENT if dice.one_in(100) else _BRIEF
+    return [Query(_options(dice, engine, problem), dice.one_in(16), limit) for engine in chosen]
 
 
 def _suits(method: object, problem: Problem) -> bool:
@@ -89,7 +110,8 @@ def _options(dice: Dice, engine: str, problem: Problem) -> dict[str, Any]:
     for option in fields(Options):
         if engine in option.metadata.get("engines", ()) and dice.one_in(4):
             values = option.metadata.get("choices", (0, 2, 8))
-            options[option.name] = dice.pick([value for value in values if _suits(value, problem)])
+            values = [value for value in values if _suits(value, problem) and (value != "milp" or dice.one_in(4))]
+            options[option.name] = dice.pick(values)
     if engine == "milp":
         options["mip_solver"] = dice.pick(("scip", "highs", "cbc"))
     return options
@@ -98,7 +120,7 @@ def _options(dice: Dice, engine: str, problem: Problem) -> dict[str, Any]:
 class Judge:
     """Asks an oracle only when an answer needs it, and once."""
 
-    def __init__(self, problem: Problem, model: bytes, witnesses: list[Array], counts: Counter[str]) -> None:
+    def __init__(self, problem: Problem, model: str, witnesses: list[Array], counts: Counter[str]) -> None:
         self._problem, self._points, self._counts = problem, [problem.point, *witnesses], counts
         self._session = cache(lambda is_optimised: oracles.session_of(model, is_optimised))
 
@@ -146,23 +168,22 @@ class Judge:
 def examine(dice: Dice, folder: Path, family: str | None = None) -> Finding:
     problem = random_problem(dice, family)
     queries, counts = random_queries(dice, problem), Counter({f"problems: {problem.family}": 1})
-    paths, load = save(folder, problem.graph.model(), problem.text()), cache(load_model)
-    files = {Path(path).name: Path(path).read_bytes() for path in paths}
+    files = Files(save(folder, problem.graph.model(), problem.text()))
 
     def failed(kind: str, detail: str, query: Query) -> Finding:
-        return Finding(counts, Fault(kind, f"{query.options}: {detail}", files, query._asdict()))
+        return Finding(counts, Fault(kind, f"{query.options}: {detail}", files.contents, query._asdict()))
 
     results = []
     for query in queries:
         began = time.process_time()
         try:
-            results.append(query.ask(paths, load))
+            results.append(query.ask(files))
         except Exception as error:  # even a clear refusal, since the query is valid
             return failed(f"crash: {type(error).__name__}", traceback.format_exc(-4), query)
         if (spent := time.process_time() - began) > query.limit + _GRACE:
             return failed("overrun", f"took {spent:.1f} s", query)
         counts.update(["queries", f"engine: {query.options['engine']}", f"answer: {results[-1].verdict}"])
-    judge = Judge(problem, files["model.onnx"], [np.array(r.witness.inputs) for r in results if r.witness], counts)
+    judge = Judge(problem, files.paths[0], [np.array(r.witness.inputs) for r in results if r.witness], counts)
     for query, result in zip(queries, results, strict=True):
         if objection := judge.objection(query, result):
             return failed(f"wrong: {result.verdict}", objection, query)
