@@ -93,7 +93,7 @@ def read_checks(path: str) -> list[Check]:
 def _section(path: str) -> _Table | None:
     try:
         document = tomllib.loads(read_text(path, MAX_GATE_BYTES) if _has_content(path) else "")
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:  # a number with thousands of digits is a plain ValueError
         raise InputError(path, f"it is not valid TOML: {error}") from None
     if os.path.basename(path) != SHARED_FILE:
         return document
