@@ -68,6 +68,6 @@ def shrunk(examine: Examine, fault: Fault, tape: Tape, tries: int) -> Fault:
 
 def keep(fault: Fault, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    record = json.dumps({"kind": fault.kind, "detail": fault.detail, "recipe": fault.recipe}, indent=2) + "\n"
+    record = json.dumps({"kind": fault.kind, "recipe": fault.recipe}, indent=2) + "\n"
     for name, content in (fault.files | {"fault.json": record.encode()}).items():
         (folder / name).write_bytes(content)

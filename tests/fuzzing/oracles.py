@@ -28,7 +28,7 @@ def is_violated_by(problem: Problem, point: Array, outputs: Array) -> bool:
     return bool(np.isfinite(outputs).all()) and is_met(problem.formula, point.tolist(), outputs.ravel().tolist())
 
 
-def session_of(model: str, is_optimised: bool) -> onnxruntime.InferenceSession:
+def session_of(model: str | bytes, is_optimised: bool) -> onnxruntime.InferenceSession:
     options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
     options.graph_optimization_level = levels.ORT_ENABLE_ALL if is_optimised else levels.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
