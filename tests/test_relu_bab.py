@@ -102,7 +102,7 @@ def test_the_ascent_approaches_the_triangle_lp(seed):
     root = root_of(query)
     clause = Clause(np.array([0]), root.ranges[-1].upper)
     optimum = maximise(root.dual, root.bound([clause])[0].batch, 200, 0.05)
-    least, _ = ClauseLP(root.for_programs, clause).least_margin()
+    least, *_ = ClauseLP(root.for_programs, clause).least_margin()
     found = certify(root.dual, optimum)[0] * root.dual.scale[-1]
     assert least - 0.01 * root.dual.scale[-1] <= found <= least + 1e-6
 

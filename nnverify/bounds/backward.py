@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnverify.bounds.journal import Journal
 from nnverify.bounds.planes import Bundle
 from nnverify.bounds.system import PRODUCT, System
 from nnverify.native import lanes
@@ -40,10 +41,12 @@ class Backward(NamedTuple):
     mixtures: Table  # each atom's weight in each lane
     values: Table  # of the system at some points
     bundle: Bundle
+    journal: Journal
 
     @staticmethod
-    def allocate(system: System, atoms: int, cuts: int = 0) -> "Backward":
-        size, inputs = system.size, system.inputs
+    def allocate(system: System, atoms: int, cuts: int = 0, clauses: int = 1, proof_nodes: int = 0) -> "Backward":
+        """`proof_nodes` is how many subproblems the journal should have room for."""
+        size, inputs, planes = system.size, system.inputs, cuts + atoms + 2 * lanes.WIDTH
         return Backward(
             lower_slope=np.zeros(size),
             upper_slope=np.zeros(size),
@@ -61,7 +64,8 @@ class Backward(NamedTuple):
             sensitivity=np.zeros((size, inputs)),
             mixtures=lanes.allocate(atoms),
             values=lanes.allocate(size),
-            bundle=Bundle.allocate(cuts + atoms + 2 * lanes.WIDTH, inputs),
+            bundle=Bundle.allocate(planes, inputs),
+            journal=Journal.allocate(size, clauses, planes, proof_nodes) if proof_nodes else Journal.allocate(),
         )
 
 

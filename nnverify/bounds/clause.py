@@ -3,12 +3,13 @@
 import math
 
 from nnverify.bounds.backward import CONSTANT, PAID, WORK, Backward, add_row, begin, descend, read_plane
+from nnverify.bounds.journal import is_kept, note_plane
 from nnverify.bounds.neurons import aim, can_aim, relax
 from nnverify.bounds.planes import best_combination, clip
 from nnverify.bounds.system import System, evaluate
 from nnverify.native import lanes
 from nnverify.native.arrays import Indices, Vector
-from nnverify.native.marks import compiled
+from nnverify.native.marks import apart, compiled
 
 # The passes after the first: one on sums of the atoms, whose relaxations can cancel, and one with the slopes
 # that suit the weakest point.
@@ -23,6 +24,7 @@ def bound_clause(
     upper: Vector,
     forms: Indices,
     limits: Vector,
+    label: int,
     clipped_lower: Vector,
     clipped_upper: Vector,
 ) -> float:
@@ -30,25 +32,30 @@ def bound_clause(
 
     Every solution has Σ γ·(form − limit) ≤ 0 for all weights γ ≥ 0, so a plane below any such sum cuts. It leaves
     the weakest point in `state.bundle`, and the multipliers of the best sum in lane 0. `tighten` comes first.
+    In a proof, that sum is a row with this label, and no other plane clips.
     """
     atoms, bundle = len(forms), state.bundle
     count = atom_planes(system, state, forms, limits, bundle.cuts[0])
     margin = best_combination(bundle, count, lower, upper)
     for stage in range(_MIX if atoms > 1 else _AIM, _AIM + 1):
         if margin > 0:
-            return margin
+            break
         if stage == _MIX:
             _mix_around_weights(state, atoms)
         else:
             _aim_slopes(system, state, lower, upper)
         count = _mixture_planes(system, state, forms, limits, count, lanes.WIDTH if atoms > 1 else 1)
         margin = best_combination(bundle, count, lower, upper)
-    for neuron in range(system.inputs, system.first_form):
+    if is_kept(state.journal):
+        note_plane(state.journal, system, label, bundle.weights[:count], lower, upper)
+    for neuron in range(system.inputs, system.first_form if count > bundle.cuts[0] + atoms else 0):
         if can_aim(system, lower, upper, neuron):
             relax(system, state, lower, upper, neuron)  # for the next clause
+    if margin > 0:
+        return margin
     for i in range(system.inputs):
         clipped_lower[i], clipped_upper[i] = lower[i], upper[i]
-    for plane in range(count, -1, -1):
+    for plane in range(count, count - 1 if is_kept(state.journal) else -1, -1):
         if not clip(bundle.planes[plane], clipped_lower, clipped_upper):
             return math.inf
     return margin
@@ -84,7 +91,19 @@ def _mixture_planes(system: System, state: Backward, forms: Indices, limits: Vec
     descend(system, state, system.first_form)
     for lane in range(used):
         read_plane(system, state, lane, state.bundle.planes[count + lane])
+        if is_kept(state.journal):
+            _read_duals(system, state, forms, lane, state.journal.duals[count + lane])
     return count + used
+
+
+@apart
+def _read_duals(system: System, state: Backward, forms: Indices, lane: int, duals: Vector) -> None:
+    """The multiplier that the last pass gave each row."""
+    for row in range(system.inputs, system.size):
+        multiplier = state.multipliers[row, lane] if row < system.first_form else 0.0
+        duals[row] = multiplier * (state.lower_slope[row] if multiplier > 0 else state.upper_slope[row])
+    for atom in range(len(forms)):
+        duals[system.first_form + forms[atom]] += state.mixtures[atom, lane]
 
 
 @compiled

@@ -1,7 +1,8 @@
 """Linear bounds under a choice of ReLU phases, for the engines that split neurons.
 
 A phase is a constraint on the input: a plane below −z (active) or z (inactive) must be at most 0. With those
-planes and the clause's own as cuts, every bound is taken over a polytope and not just a box.
+planes and the clause's own as cuts, every bound is taken over a polytope and not just a box. The cuts
+have no proof step, so they are left out where a proof is kept.
 """
 
 import math
@@ -12,6 +13,7 @@ import numpy as np
 
 from nnverify.bounds.backward import Backward, add_row, begin, descend, read_plane
 from nnverify.bounds.clause import atom_planes, bound_clause, relaxation_loss
+from nnverify.bounds.journal import GOAL, add_step, is_kept
 from nnverify.bounds.neurons import is_unstable, relax
 from nnverify.bounds.planes import best_combination, clip, constrained_minimum
 from nnverify.bounds.reduced import Reduced
@@ -19,6 +21,7 @@ from nnverify.bounds.system import RowErrors, System, assemble, find_repeats
 from nnverify.bounds.tighten import BACKWARD, INTERVALS, MAX_LP_INPUTS, narrow, tighten
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import sparse
+from nnverify.ir.proof import BOUND, NO_PROOF, Proof
 from nnverify.ir.query import Clause
 from nnverify.native import lanes
 from nnverify.native.arrays import Flags, Indices, Vector
@@ -32,6 +35,7 @@ class _Space(NamedTuple):
     state: Backward
     forms: Indices
     limits: Vector
+    label: int
     lower: Vector
     upper: Vector
     imposed: Indices  # of each variable: 1 if it is chosen active, -1 if inactive, else 0
@@ -42,18 +46,36 @@ class _Space(NamedTuple):
 class PhaseBounds:
     """Of one clause. Bounds are vectors over the inputs, then the neurons."""
 
-    def __init__(self, reduced: Reduced, clause: Clause, intervals_only: bool, tell: Callable[[str], None]) -> None:
-        inputs, entries = reduced.inputs, sparse(reduced.weights)
+    def __init__(
+        self,
+        reduced: Reduced,
+        clause: Clause,
+        intervals_only: bool,
+        tell: Callable[[str], None],
+        proof: Proof = NO_PROOF,
+    ) -> None:
+        inputs, entries, self._proof = reduced.inputs, sparse(reduced.weights), proof
         system = assemble(
             inputs, len(reduced.bias) - reduced.unstable, entries, reduced.bias, reduced.layer, len(clause.forms)
         )
+        system.origin[inputs:] = reduced.variables
         errors = RowErrors(np.zeros(len(entries.values)), np.append(np.zeros(inputs), reduced.slack))
-        state = Backward.allocate(system, len(clause.forms), reduced.unstable + len(clause.forms))
+        state = Backward.allocate(system, len(clause.forms), reduced.unstable + len(clause.forms), 1, int(bool(proof)))
         lower, upper = np.hstack([reduced.box, reduced.ranges])
         self._whole = lower.copy(), upper.copy()
         imposed, losses = np.zeros(system.size, np.int64), np.zeros(system.size)
         self._space = _Space(
-            system, errors, state, clause.forms, clause.limits, lower, upper, imposed, losses, np.zeros(1)
+            system,
+            errors,
+            state,
+            clause.forms,
+            clause.limits,
+            clause.number + 1,
+            lower,
+            upper,
+            imposed,
+            losses,
+            np.zeros(1),
         )
         self._neurons = slice(inputs, system.first_form)
         KERNEL.prepare(tell)
@@ -74,16 +96,25 @@ class PhaseBounds:
         order = self.priorities()
         return int(order[is_open[order].argmax()])
 
-    def narrow(self, bounds: Interval, phases: Indices) -> tuple[Interval, float]:
-        """Tighter bounds on the clause's solutions, and a bound on their margin: above 0, there are none."""
-        space, known = self._space, self._neurons.stop
+    def narrow(self, bounds: Interval, phases: Indices, goal: int = 0) -> tuple[Interval, float, int]:
+        """Tighter bounds on the clause's solutions, and a bound on their margin: above 0, there are none.
+
+        Also what is left of the goal, which must have these bounds and phases.
+        """
+        space, known, journal = self._space, self._neurons.stop, self._space.state.journal
         space.lower[:], space.upper[:] = self._whole
         space.lower[:known], space.upper[:known] = bounds
         space.imposed[self._neurons] = phases
         np.maximum(space.lower, 0.0, out=space.lower, where=space.imposed > 0)
         np.minimum(space.upper, 0.0, out=space.upper, where=space.imposed < 0)
+        journal.begin(self._proof)
+        journal.counts[GOAL] = goal
         self._run()
-        return Interval(space.lower[:known].copy(), space.upper[:known].copy()), float(space.margin[0])
+        journal.hand_over(self._proof)
+        margin, goal = float(space.margin[0]), int(journal.counts[GOAL])
+        if margin > 0:
+            self._proof.end(goal)
+        return Interval(space.lower[:known].copy(), space.upper[:known].copy()), margin, goal
 
 
 @compiled
@@ -92,14 +123,17 @@ def propagate_phases(space: _Space, methods: int) -> None:
     if methods & INTERVALS:
         find_repeats(system)
     space.margin[0] = math.inf
-    if methods & BACKWARD and not _cut(space):
+    if methods & BACKWARD and not is_kept(state.journal) and not _cut(space):
         return
     tighten(system, space.errors, methods, state, lower, upper)
     for variable in range(system.first_form):
         if lower[variable] > upper[variable]:
             return
     if methods & BACKWARD:
-        space.margin[0] = bound_clause(system, state, lower, upper, space.forms, space.limits, lower, upper)
+        add_step(state.journal, BOUND, 0, 0.0)
+        space.margin[0] = bound_clause(
+            system, state, lower, upper, space.forms, space.limits, space.label, lower, upper
+        )
     else:
         space.margin[0] = -math.inf
         for atom in range(len(space.forms)):

@@ -9,6 +9,7 @@ import numpy as np
 from nnverify.bounds.layout import Layout, in_groups
 from nnverify.bounds.linear import Pass, Propagation
 from nnverify.bounds.relaxation import Plane, Relaxation
+from nnverify.bounds.system import Numbering
 from nnverify.ir.block import Block
 from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.interval import Interval, is_unstable
@@ -54,6 +55,7 @@ class Reduced:
     ranges: Interval  # of each row
     values: Interval  # of each neuron
     layer: Indices  # the affine node that each row comes from
+    variables: Indices  # the number of each row in a proof, for a network of ReLUs
     owners: Indices = field(default_factory=lambda: np.zeros(0, np.int64))  # the neuron that each cut bounds
 
     @property
@@ -153,9 +155,9 @@ def reduce(network: Network, ranges: list[Interval], threads: int = 1, leanest: 
         for node, own in [*spans, (None, slice(len(neurons), len(layer)))]
     ]
     row_ranges = Interval(*np.hstack([ranges[top].part(kept) for top, kept in rows.items()]))
-    return Reduced(
-        ranges[0], neurons, len(rows[last]), stages, bias, slack, row_ranges, Interval(*np.hstack(values)), layer
-    )
+    variables = np.concatenate([own[rows[top]] for top, own in Numbering(network).rows])
+    of_neurons = Interval(*np.hstack(values))
+    return Reduced(ranges[0], neurons, len(rows[last]), stages, bias, slack, row_ranges, of_neurons, layer, variables)
 
 
 def _kept_and_merged(network: Network, ranges: list[Interval], index: int, leanest: bool) -> FlagTable:

@@ -3,6 +3,7 @@
 import math
 
 from nnverify.bounds.backward import MINIMUM, WORK, Backward, add_row, begin, descend, minimise, read_plane
+from nnverify.bounds.journal import is_kept, note_narrowing
 from nnverify.bounds.neurons import is_unstable, relax
 from nnverify.bounds.planes import constrained_minimum
 from nnverify.bounds.relaxation import row_slack
@@ -35,6 +36,9 @@ def tighten(system: System, errors: RowErrors, methods: int, state: Backward, lo
     """
     copy(lower, state.least, system.inputs)
     copy(upper, state.most, system.inputs)
+    if is_kept(state.journal):
+        copy(lower, state.journal.earlier[0], system.size)
+        copy(upper, state.journal.earlier[1], system.size)
     if methods & INTERVALS:
         state.underflow[0] = TINY
         for variable in range(system.inputs):
@@ -55,6 +59,8 @@ def tighten(system: System, errors: RowErrors, methods: int, state: Backward, lo
                 count += 1
             else:
                 relax(system, state, lower, upper, row)
+    if is_kept(state.journal):
+        note_narrowing(state.journal, system, lower, upper)
 
 
 @compiled

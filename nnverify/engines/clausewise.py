@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nnverify.bounds.reduced import Reduced, reduce
-from nnverify.engines.roots import root_ranges, trust_in_bounds
+from nnverify.engines.roots import note_clauses, note_ranges, root_ranges, trust_in_bounds
 from nnverify.engines.settle import settle, settle_unbounded, too_close
 from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.interval import Interval
@@ -26,6 +26,7 @@ from nnverify.native.arrays import Indices, Vector
 from nnverify.search.subproblem import Expansion, Subproblem, Undecided
 
 if TYPE_CHECKING:
+    from nnverify.bounds.phases import PhaseBounds
     from nnverify.solvers.clause_lp import ClauseLP
 
 _MAX_UNDECIDED = 20  # leaves of one clause; by then a proof is lost, and a witness unlikely
@@ -58,7 +59,8 @@ class Task:
         self, setting: Setting, subproblem: Subproblem, clause: Clause, ranges: list[Interval], reduced: Reduced
     ) -> None:
         self._query, self.options, self.tell = setting
-        self.subproblem, self.clause, self.reduced = subproblem, clause, reduced
+        self.subproblem, self.clause, self.reduced, self.proof = subproblem, clause, reduced, setting.query.proof
+        self.goal = self.proof.clause_goal(subproblem.case, clause.number)
         self.is_settled = False
         """Set once there is nothing more to find, whatever the method has left to search."""
         self._ranges, self._has_tied, self._undecided = ranges, False, 0
@@ -68,6 +70,11 @@ class Task:
         from nnverify.solvers.clause_lp import ClauseLP
 
         return ClauseLP(self.reduced, self.clause)
+
+    def phase_bounds(self) -> "PhaseBounds":
+        from nnverify.bounds.phases import PhaseBounds
+
+        return PhaseBounds(self.reduced, self.clause, self.options.tightening == "interval", self.tell, self.proof)
 
     @property
     def root_bounds(self) -> Interval:
@@ -83,10 +90,24 @@ class Task:
 
     def bound_by_lp(self) -> Generator[Progress, None, tuple[float, Vector | None]]:
         """One node: the triangle LP with no phase fixed. Returns its certified bound and its optimal input."""
-        bound, point = self.lp.least_margin()
+        bound, point, duals = self.lp.least_margin()
+        if bound > 0:
+            self.note_duals(self.goal, duals)
         self.trace("bound", lambda: f"the LP gives a margin of at least {bound:.6g}")
         yield Progress()
         return bound, point
+
+    def note_duals(self, goal: int, duals: Vector) -> None:
+        """Those of an encoding's rows close the goal. The neurons' come first and the atoms' last."""
+        if self.proof:
+            neurons, forms = self.reduced.unstable, self.clause.forms
+            weights = np.bincount(forms, np.maximum(-duals[len(duals) - len(forms) :], 0.0), self.reduced.forms)
+            self.proof.refute(goal, self.clause.number + 1, self.reduced.variables, np.append(duals[:neurons], weights))
+
+    def halves(self, goal: int, neuron: int, phase: int) -> tuple[int, int]:
+        """The goal with that phase, and the one with the other."""
+        inactive, active = self.proof.split(goal, self.reduced.variables[neuron]).tolist()
+        return (active, inactive) if phase > 0 else (inactive, active)
 
     def offer(self, point: Vector, depth: int = 0) -> Steps:
         shown = self._query.all_inputs(point)[:8]
@@ -99,25 +120,26 @@ class Task:
         if (point := self.lp.deepest_point(phases)) is not None:
             yield from self.offer(point, depth)
 
-    def finish_leaf(self, phases: Indices, depth: int) -> Steps:
+    def finish_leaf(self, phases: Indices, depth: int, goal: int) -> Steps:
         """For a piece with every phase fixed that the method has not refuted: a witness, a tie, or undecided."""
-        if self.lp.check(phases).conflict is not None:
+        if (check := self.lp.check(phases)).conflict is not None:
+            self.note_duals(goal, check.duals)
             self.trace("prune", lambda: "every phase is fixed, and the LP is infeasible", depth)
             return
         yield from self.try_phases(phases, depth)
         if not self._has_tied:
             self._has_tied = True
-            self.is_settled = yield from self.settle()
-        if not self.is_settled and not (yield from self.settle(phases)):
+            self.is_settled = yield from self.settle(self.subproblem.goal)
+        if not self.is_settled and not (yield from self.settle(goal, phases)):
             self._undecided += 1
             self.is_settled = self._undecided >= _MAX_UNDECIDED
             leaf = self.subproblem._replace(bound=0.0, share=self.subproblem.share / _MAX_UNDECIDED)
             yield too_close(self._query, leaf)
 
-    def settle(self, phases: Indices | None = None) -> Generator[Candidate, None, bool]:
+    def settle(self, goal: int, phases: Indices | None = None) -> Generator[Candidate, None, bool]:
         """Whether exact arithmetic proves the whole case, or its part with all these phases."""
         chosen = None if phases is None else dict(zip(self.reduced.neurons, phases.tolist(), strict=True))
-        settled = settle(self._query, self.subproblem, self._ranges, chosen)
+        settled = settle(self._query, self.subproblem._replace(goal=goal), self._ranges, chosen)
         self.trace("exact", lambda: "a tie, in rationals: " + ("still open" if settled.open else "no solution"))
         yield from settled.candidates
         return not settled.open
@@ -137,7 +159,7 @@ class Clausewise:
         require_piecewise_linear(query.network, options.engine, "--engine auto")
         self._method, self.query, self.options, self.tell = method, query, options, tell
         self.trusts = trusts or trust_in_bounds(options)
-        self._roots: dict[int, tuple[list[Interval], Reduced | None]] = {}
+        self._roots: dict[int, tuple[list[Interval], int, Reduced | None]] = {}
         self._clauses: list[tuple[Clause, float]] = []  # each with its share of the region
         self._runs: dict[int, Iterator[Finding | Subproblem]] = {}
         self._lock = threading.Lock()
@@ -149,7 +171,7 @@ class Clausewise:
             clauses = clauses_of(self.query, case)
             for clause in clauses:
                 share, state = 1 / len(self.query.cases) / len(clauses), np.array([len(self._clauses)], float)
-                subproblems.append(Subproblem(case, self.query.box(case), -np.inf, share, state))
+                subproblems.append(Subproblem(case, self.query.box(case), -np.inf, share, state, case))
                 self._clauses.append((clause, share))
         return Expansion(open=subproblems[::-1])
 
@@ -170,17 +192,18 @@ class Clausewise:
                 return Expansion([subproblem], found, [step] if isinstance(step, Undecided) else [], nodes, spent)
         return Expansion(nodes=max(nodes, 1), work=time.perf_counter_ns() - began)
 
-    def _root(self, case: int) -> tuple[list[Interval], Reduced | None]:
+    def _root(self, case: int) -> tuple[list[Interval], int, Reduced | None]:
         with self._lock:
             if case not in self._roots:
                 ranges = root_ranges(self.query, case, self.options)
                 is_refuted = self.query.conditions.refuted(case, ranges[-1].lower)
-                self._roots = {case: (ranges, None if is_refuted else reduce(self.query.network, ranges))}
+                note_clauses(self.query, case, goal := note_ranges(self.query, case, ranges), ranges)
+                self._roots = {case: (ranges, goal, None if is_refuted else reduce(self.query.network, ranges))}
             return self._roots[case]
 
     def _run(self, subproblem: Subproblem) -> Iterator[Finding | Subproblem]:
         clause, _ = self._clauses[int(subproblem.state[0])]
-        ranges, reduced = self._root(subproblem.case)
+        ranges, goal, reduced = self._root(subproblem.case)
         bound = float(np.max(ranges[-1].lower[clause.forms] - clause.limits))
         if self.options.trace:
             if len(self._clauses) > 1:
@@ -197,7 +220,11 @@ class Clausewise:
             yield from settled.undecided
             return
         task = Task(
-            Setting(self.query, self.options, self.tell), subproblem._replace(bound=bound), clause, ranges, reduced
+            Setting(self.query, self.options, self.tell),
+            subproblem._replace(bound=bound, goal=goal),
+            clause,
+            ranges,
+            reduced,
         )
         yield task.subproblem
         for step in self._method(task):

@@ -14,8 +14,8 @@ from functools import partial
 
 import numpy as np
 
-from nnverify.bounds.phases import PhaseBounds
 from nnverify.engines.clausewise import Clausewise, Progress, Steps, Task
+from nnverify.native.arrays import Vector
 from nnverify.solvers.sat import BY_DECISIONS, Literals, Trail
 
 _MAX_PATIENCE = 64  # nodes between two checks of the LP
@@ -30,7 +30,7 @@ def search_phases(task: Task) -> Steps:
             if conflict is None and planet.feasible.all():
                 yield from task.try_phases(planet.feasible, planet.trail.level)
         if conflict is None and planet.trail.signs.all():
-            yield from task.finish_leaf(planet.trail.signs, planet.trail.level)
+            yield from task.finish_leaf(planet.trail.signs, planet.trail.level, planet.notes.goal)
             conflict = planet.all_decisions()
         yield Progress(planet.proved)
         if conflict is None:
@@ -42,7 +42,8 @@ def search_phases(task: Task) -> Steps:
 class _Planet:
     def __init__(self, task: Task) -> None:
         self._task, self.trail = task, Trail(task.reduced.unstable)
-        self._theory = PhaseBounds(task.reduced, task.clause, task.options.tightening == "interval", task.tell)
+        self.notes = _Notes(task, self.trail)
+        self._theory = task.phase_bounds()
         self._bounds = [task.root_bounds]  # at each decision level
         self.feasible = np.zeros_like(self.trail.signs)  # phases that are known to fit the LP together
         self._patience = self._skipped = 0
@@ -55,9 +56,12 @@ class _Planet:
         while True:
             more, conflict = trail.propagate()
             self._trace("unit", more)
+            self.notes.forced(more)
             if conflict is not None or not (forced or more):
                 return conflict
-            self._bounds[-1], margin = self._theory.narrow(self._bounds[-1], trail.chosen)
+            self._bounds[-1], margin, self.notes.goal = self._theory.narrow(
+                self._bounds[-1], trail.chosen, self.notes.goal
+            )
             if margin > 0:
                 self._task.trace("prune", lambda: "bounds refute these phases", trail.level)
                 return self.all_decisions()
@@ -77,7 +81,7 @@ class _Planet:
         return not is_known and (self._skipped > self._patience or bool(signs.all()))
 
     def check_lp(self) -> Literals | None:
-        needed, self.feasible = self._task.lp.check(self.trail.signs)
+        needed, self.feasible, duals = self._task.lp.check(self.trail.signs)
         self._skipped = 0
         if needed is None:
             self._patience = min(self._patience + 1, _MAX_PATIENCE)
@@ -91,6 +95,7 @@ class _Planet:
             self.trail.level,
         )
         self.trail.learn(clause)
+        self.notes.learned(clause, duals)
         return clause
 
     def all_decisions(self) -> Literals:
@@ -101,12 +106,13 @@ class _Planet:
         literal = (neuron + 1) * (int(self.feasible[neuron]) or 1)
         self._trace("decide", [literal])
         self.trail.decide(literal)
+        self.notes.decided(literal)
         self._bounds.append(self._bounds[-1])
         self._shares.append(self._shares[-1] / 2)
 
     def backjump(self, conflict: Literals) -> bool:
         """False if there is no decision left to undo."""
-        if (clause := self.trail.backjump(conflict)) is None:
+        if (clause := self.trail.backjump(self.notes.closed(conflict))) is None:
             return False
         level = self.trail.level
         self._task.trace("backjump", lambda: f"to level {level}, where {self._words(clause[:1])} follows", level)
@@ -121,6 +127,40 @@ class _Planet:
 
     def _words(self, literals: Literals, separator: str = ", ") -> str:
         return separator.join(self._task.describe(abs(literal) - 1, literal) for literal in literals)
+
+
+class _Notes:
+    """The search as proof steps. They form a tree, so a conflict then undoes just the latest decision that it needs."""
+
+    def __init__(self, task: Task, trail: Trail) -> None:
+        self._task, self._trail, self.goal = task, trail, task.goal
+        self._earlier: list[tuple[int, int]] = []  # of each decision: the goal that it split, and the other half
+        self._duals: dict[frozenset[int], Vector] = {}
+
+    def learned(self, clause: Literals, duals: Vector) -> None:
+        if self._task.proof:
+            self._duals[frozenset(clause)] = duals
+
+    def forced(self, literals: Literals) -> None:
+        for literal in literals if self._task.proof else ():
+            self.goal, other = self._task.halves(self.goal, abs(literal) - 1, literal)
+            self._task.note_duals(other, self._duals[frozenset(self._trail.reasons[literal])])
+
+    def decided(self, literal: int) -> None:
+        if self._task.proof:
+            whole, (self.goal, other) = self.goal, self._task.halves(self.goal, abs(literal) - 1, literal)
+            self._earlier.append((whole, other))
+
+    def closed(self, conflict: Literals) -> Literals:
+        """The conflict to jump back by."""
+        if not self._task.proof:
+            return conflict
+        level = self._trail.level_of(conflict)
+        if (duals := self._duals.get(frozenset(conflict))) is not None:
+            self._task.note_duals([*self._earlier, (self.goal,)][level][0], duals)
+        if level:
+            self.goal, self._earlier = self._earlier[level - 1][1], self._earlier[: level - 1]
+        return [-decision for decision in self._trail.decisions[:level]]
 
 
 make = partial(Clausewise, search_phases)

@@ -1,10 +1,14 @@
 """The bounds that a search starts from, as `--tighten` asks."""
 
+import numpy as np
+
 from nnverify.bounds.l1 import ball_ranges, find_ball
-from nnverify.bounds.linear import Method, linear_ranges
+from nnverify.bounds.layout import Layout
+from nnverify.bounds.linear import Method, Propagation, linear_ranges
+from nnverify.bounds.system import Numbering
 from nnverify.ir.interval import Interval
 from nnverify.ir.options import Options
-from nnverify.ir.query import Query
+from nnverify.ir.query import MAX_CLAUSES, Query
 
 MIP_TRUST = "the MIP solver's tolerances"
 
@@ -12,6 +16,8 @@ MIP_TRUST = "the MIP solver's tolerances"
 def root_ranges(query: Query, case: int, options: Options) -> list[Interval]:
     """Of the fused network's nodes. A costly method stops as soon as the case is refuted."""
     method = options.tightening
+    if query.proof:
+        return stated_ranges(query, query.box(case), options.threads)
 
     def is_enough(forms: Interval) -> bool:
         return query.conditions.refuted(case, forms.lower)
@@ -26,6 +32,29 @@ def root_ranges(query: Query, case: int, options: Options) -> list[Interval]:
     from nnverify.solvers.tightening import solver_ranges
 
     return solver_ranges(query.network, ranges, method, options, is_enough)
+
+
+def stated_ranges(query: Query, box: Interval, threads: int = 1) -> list[Interval]:
+    """By backward passes alone, which a proof's checker can repeat."""
+    return Propagation(query.network, box, "linear", {}, Layout(query.network, threads)).ranges
+
+
+def note_ranges(query: Query, goal: int, ranges: list[Interval]) -> int:
+    """The goal that is left once the proof has these ranges."""
+    if not query.proof:
+        return goal
+    ends, inputs = np.array(Numbering(query.network).bounds(ranges)), len(query.free)
+    return query.proof.narrow(goal, np.arange(inputs, ends.shape[1]), ends[:, inputs:])
+
+
+def note_clauses(query: Query, case: int, goal: int, ranges: list[Interval]) -> None:
+    """Leave a whole case's goal to those of its clauses, and close the ones that its ranges refute."""
+    if proof := query.proof:
+        clauses = query.conditions.clauses(case, MAX_CLAUSES) or []
+        proof.choose(goal, [proof.clause_goal(case, clause.number) for clause in clauses])
+        for forms, limits, number in clauses:
+            if np.any(ranges[-1].lower[forms] > limits):
+                proof.refute(proof.clause_goal(case, number), number + 1, forms[:0], ())
 
 
 def trust_in_bounds(options: Options) -> str:

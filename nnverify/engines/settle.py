@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from nnverify.bounds.linear import exported_ranges, linear_ranges, relu_inputs
+from nnverify.engines.roots import note_ranges, stated_ranges
 from nnverify.ir.interval import Interval
 from nnverify.ir.network import Elementwise, Network, Neuron, Product
 from nnverify.ir.piecewise import describe
@@ -32,15 +33,33 @@ def settle(
     ranges = exported_ranges(query, fused or linear_ranges(query.network, subproblem.box))
     is_refuted = query.conditions.refuted(subproblem.case, ranges[-1].lower) and not _unbounded(query.exported, ranges)
     if is_refuted or is_contradictory(*query.cases[subproblem.case], RationalSolver(_FORMULA_BUDGET)):
-        return Expansion()
+        return Expansion(open=[] if is_stated(query, subproblem, fused, phases) else [subproblem])
     neurons = relu_inputs(query.network, fused) if fused else relu_inputs(query.exported, ranges)
     try:
         point = solve_exactly(query, subproblem.case, ranges[0], neurons, phases or {})
     except OutOfBudgetError:
         return Expansion(open=[subproblem])
     if point is None:  # which says nothing of an execution that rounds
-        return Expansion(open=[] if query.precision == REAL else [subproblem])
+        is_proved = query.precision == REAL and is_stated(query, subproblem, fused, phases)
+        return Expansion(open=[] if is_proved else [subproblem])
     return Expansion(open=[subproblem], candidates=[Candidate(subproblem.case, point[query.free])])
+
+
+def is_stated(
+    query: Query,
+    subproblem: Subproblem,
+    fused: list[Interval] | None = None,
+    phases: Mapping[Neuron, int] | None = None,
+) -> bool:
+    """Of a subproblem that is settled: whether the proof, if one is kept, now says why. Its goal must know `fused`."""
+    if not query.proof:
+        return True
+    from nnverify.solvers.exact_steps import ExactSteps
+
+    ranges = fused or stated_ranges(query, subproblem.box)
+    goal = subproblem.goal if fused else note_ranges(query, subproblem.goal, ranges)
+    box = Interval(*map(query.all_inputs, subproblem.box))
+    return ExactSteps(query, subproblem.case, box, relu_inputs(query.network, ranges)).prove(goal, phases or {})
 
 
 def settle_unbounded(query: Query, subproblem: Subproblem) -> Expansion:

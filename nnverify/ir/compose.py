@@ -7,7 +7,7 @@ import numpy as np
 from nnverify.ir.formula import Form
 from nnverify.ir.matrix import Matrix, Sparse, compact, selection
 from nnverify.ir.network import Affine, Input, Network, Node, Term, rewired
-from nnverify.ir.rounding import TINY, UNIT
+from nnverify.ir.rounding import REAL, TINY, UNIT, Precision
 from nnverify.native.arrays import Indices
 
 
@@ -27,6 +27,20 @@ def after(first: Network, second: Network) -> Network:
 def picking(columns: Indices, size: int) -> Network:
     """x ↦ x[columns]."""
     return Network((Input(size), Affine.exact([Term(0, selection(columns, size))], np.zeros(len(columns)))))
+
+
+def as_executed(network: Network, precision: Precision) -> Network:
+    """A float32 execution starts by rounding its input, while the property speaks of the input as given."""
+    size = network.nodes[0].size
+    rounding = Affine.exact([Term(0, selection(np.arange(size), size))], np.zeros(size), 1)
+    return network if precision == REAL else after(Network((Input(size), rounding)), network)
+
+
+def continued_to(forms: Sequence[Form], network: Network) -> Network:
+    """Bounding a difference of outputs as one row lets what they share cancel."""
+    terms = form_terms(forms, network.nodes, {"X": 0, "Y": len(network.nodes) - 1})
+    nodes = [*network.nodes, Affine.exact(terms, np.zeros(len(forms)))]
+    return Network.ending_at(nodes, len(nodes) - 1)
 
 
 def form_terms(forms: Sequence[Form], nodes: Sequence[Node], sources: Mapping[str, int]) -> list[Term]:

@@ -7,6 +7,7 @@ import numpy as np
 from nnverify.ir.interval import Interval
 from nnverify.ir.network import Network
 from nnverify.ir.problem import Case
+from nnverify.ir.proof import NO_PROOF, Proof
 from nnverify.ir.rounding import Precision
 from nnverify.native.arrays import Flags, Floats, Indices, Vector
 
@@ -19,6 +20,7 @@ class Clause(NamedTuple):
 
     forms: Indices
     limits: Vector
+    number: int = 0  # among those of its case
 
 
 class Conditions(NamedTuple):
@@ -53,7 +55,7 @@ class Conditions(NamedTuple):
                 if len(options[parent]) * len(options[node]) > most:
                     return None
                 options[parent] = [own + other for own in options[node] for other in options[parent]]
-        return [Clause(self.forms[atoms], self.limits[atoms]) for atoms in reversed(options[0])]
+        return [Clause(self.forms[own], self.limits[own], number) for number, own in enumerate(reversed(options[0]))]
 
     def atom_margins(self, case: int, forms: Floats) -> Floats:
         """The first axis runs over the forms, and in the result over the case's atoms."""
@@ -95,6 +97,7 @@ class Query(NamedTuple):
     network: Network  # from the free inputs to the forms; fused, with all rounding in its errors
     free: Indices  # the other inputs have one value in all cases
     is_renumbered: bool = False  # whether the nodes of `network` have lost some of the exported neurons
+    proof: Proof = NO_PROOF  # if it is kept, each formula is a flat disjunction, and every deduction needs a step
 
     def box(self, case: int) -> Interval:
         """Of the free inputs, with its ends included."""

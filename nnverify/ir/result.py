@@ -74,6 +74,7 @@ class Result(NamedTuple):
     scene: Scene | None = None  # of the witness
     history: tuple[Statistics, ...] = ()  # of the search
     arithmetic: str | None = None  # what an unsat holds in, where the query asks for more than the options do
+    certificate: bytes = b""  # of an unsat, if one was asked for
 
 
 class Step(NamedTuple):

@@ -61,7 +61,7 @@ def decide(
     tell: Tell,
     *,
     load: Load = load_model,
-    hire: Callable[[Query, Options, Tell], Crew] = local_crew,
+    solver: Callable[[Problem, Runtime, Options, float, Tell], Result] | None = None,
     strict: bool = False,
 ) -> Result:
     """With `strict`, a property that holds of every network is an error, where otherwise it earns a warning."""
@@ -71,11 +71,8 @@ def decide(
     options = replace(options, arithmetic=arithmetic or options.arithmetic)
     if strict and (cause := vacuity(problem, thorough=True)):
         raise InputError(prop.path, cause)
-    if not problem.cases:
-        statistics = Statistics(proved=1.0, load_seconds=time.monotonic() - began)
-        warnings: tuple[str, ...] = (f"{prop.path}: {vacuity(problem)}",)
-        return Result(Verdict.UNSAT, statistics=statistics, warnings=warnings, arithmetic=arithmetic)
-    runtime.check_reading(problem.cases[0].box)
+    if problem.cases:
+        runtime.check_reading(problem.cases[0].box)
     loaded = time.monotonic()
 
     def timed(statistics: Statistics) -> Statistics:
@@ -84,7 +81,7 @@ def decide(
     def tell_timed(event: Event) -> None:
         tell(timed(event) if isinstance(event, Statistics) else event)
 
-    result = solve(problem, runtime, options, deadline, tell_timed, hire)
+    result = (solver or solve)(problem, runtime, options, deadline, tell_timed)
     scene = scene_of(result.witness, problem) if result.witness else None
     warnings = _warnings(problem, result.verdict)
     return result._replace(statistics=timed(result.statistics), warnings=warnings, scene=scene, arithmetic=arithmetic)
@@ -108,14 +105,26 @@ def solve(
     hire: Callable[[Query, Options, Tell], Crew] = local_crew,
 ) -> Result:
     if not problem.cases or not (problem := tie_inputs(specialise(problem, runtime))).cases:
-        return Result(Verdict.UNSAT)
-    query, name = query_for(problem, options), choose_engine(options)
+        return Result(Verdict.UNSAT, statistics=Statistics(proved=1.0))
+    return search(problem, query_for(problem, options), runtime, options, deadline, tell, hire)
+
+
+def search(
+    problem: Problem,
+    query: Query,
+    runtime: Runtime,
+    options: Options,
+    deadline: float,
+    tell: Tell,
+    hire: Callable[[Query, Options, Tell], Crew] = local_crew,
+) -> Result:
+    name = choose_engine(options)
     if opaque.obstacle(query):
         name, (engine, attack, threads) = opaque.NAME, Crew(opaque.make(query, options, tell), None, options.threads)
     else:
         engine, attack, threads = hire(query, options, tell)
-    search = Search(engine, attack, Replay(runtime, problem, query, options.seed), tell, options.memory_limit)
-    outcome = search.run(threads, deadline)
+    replay = Replay(runtime, problem, query, options.seed)
+    outcome = Search(engine, attack, replay, tell, options.memory_limit).run(threads, deadline)
     name = getattr(engine, "name", name)  # `auto` names the engine that had the last turn
     verdict, reason = _conclude(outcome, query, problem.property, deadline)
     trusts = with_evaluated(engine.trusts, problem.model)
@@ -179,7 +188,7 @@ def _require_bounds(query: Query, prop: Property) -> None:
 
 def _warnings(problem: Problem, verdict: Verdict) -> tuple[str, ...]:
     prop = problem.property
-    if not any(kind == "Y" for atom in atoms(prop.formula) for (kind, _), _ in atom.form):
+    if problem.cases and not any(kind == "Y" for atom in atoms(prop.formula) for (kind, _), _ in atom.form):
         return (f"{prop.path}: nothing is asserted of any output; is the file complete?",)
     cause = vacuity(problem) if verdict == Verdict.UNSAT else ""
     return (f"{prop.path}: {cause}",) if cause else ()

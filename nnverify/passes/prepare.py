@@ -4,33 +4,40 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnverify.ir.compose import after, form_terms
-from nnverify.ir.formula import Form
+from nnverify.ir.compose import after, as_executed, continued_to
 from nnverify.ir.functions import is_defined
 from nnverify.ir.matrix import selection
 from nnverify.ir.network import Affine, Elementwise, Input, Network, Term
 from nnverify.ir.problem import Problem, hull
 from nnverify.ir.query import Query
-from nnverify.ir.rounding import REAL, TINY, Precision
+from nnverify.ir.rounding import TINY, Precision
 from nnverify.native.arrays import Indices, Vector
 from nnverify.passes.conditions import compile_conditions
 from nnverify.passes.fuse import fuse
 
+_FLOOR = 2.0**-800  # of a margin, for rows whose every term is 0
 
-def prepare(problem: Problem, precision: Precision) -> Query:
-    """The problem must have a case."""
+
+def prepare(problem: Problem, precision: Precision, margin: float = 0.0) -> Query:
+    """The problem must have a case. `margin` is a further relative error in every weight, before and after fusion."""
     model, cases = problem.model.network, problem.cases
     conditions, forms = compile_conditions([case.formula for case in cases])
-    size = model.nodes[0].size
-    # A float32 execution starts by rounding its input, while the property speaks of the input as given.
-    executed = model if precision == REAL else after(_embedding(np.arange(size), np.zeros(size), 1), model)
-    exported = _continued_to(forms, executed)
+    executed = as_executed(model, precision)
+    exported = continued_to(forms, executed)
 
     lower, upper, _, _ = hull(cases)
     is_fixed = lower == upper
     free = np.flatnonzero(~is_fixed)
-    folded = after(_embedding(free, np.where(is_fixed, lower, 0.0), 0), exported) if is_fixed.any() else exported
-    return Query(cases, conditions, precision, executed, exported, fuse(_guarded(folded), precision), free)
+    folded = after(_embedding(free, np.where(is_fixed, lower, 0.0)), exported) if is_fixed.any() else exported
+    fused = fuse(_doubted(_guarded(folded), precision, margin), precision)
+    return Query(cases, conditions, precision, executed, exported, _doubted(fused, precision, margin), free)
+
+
+def _doubted(network: Network, precision: Precision, margin: float) -> Network:
+    def doubted(node: Affine) -> Affine:
+        return replace(node.executed_in(precision), roundings=1).executed_in(Precision(margin, _FLOOR, np.inf))
+
+    return Network(tuple(doubted(n) if isinstance(n, Affine) else n for n in network.nodes)) if margin else network
 
 
 def _guarded(network: Network) -> Network:
@@ -48,14 +55,7 @@ def _guarded(network: Network) -> Network:
     return Network((*nodes, replace(forms, terms=(*forms.terms, *guards))))
 
 
-def _embedding(positions: Indices, rest: Vector, roundings: int) -> Network:
+def _embedding(positions: Indices, rest: Vector) -> Network:
     """Puts its inputs at the given positions of a vector."""
-    node = Affine.exact([Term(0, selection(positions, len(rest)).T)], rest, roundings)
+    node = Affine.exact([Term(0, selection(positions, len(rest)).T)], rest)
     return Network((Input(len(positions)), node))
-
-
-def _continued_to(forms: list[Form], network: Network) -> Network:
-    """Bounding a difference of outputs as one row lets what they share cancel."""
-    terms = form_terms(forms, network.nodes, {"X": 0, "Y": len(network.nodes) - 1})
-    nodes = [*network.nodes, Affine.exact(terms, np.zeros(len(forms)))]
-    return Network.ending_at(nodes, len(nodes) - 1)

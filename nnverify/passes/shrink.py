@@ -19,6 +19,8 @@ def without_chains(query: Query, threads: int, reduced: Reduced | None = None) -
     """The new network holds on the hull of the query's boxes. `reduced` may give it for that hull."""
     if not query.network.has_chains:
         return query
+    if query.proof:  # its steps name the exported neurons
+        return query._replace(network=_multiplied_out(query.network))
     if reduced is None:
         whole = hull(query.cases)
         box = Interval(whole.lower, whole.upper).part(query.free)

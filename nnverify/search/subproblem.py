@@ -15,6 +15,7 @@ class Subproblem(NamedTuple):
     bound: float  # on the margin of its points; the lower, the likelier a counterexample
     share: float  # of the whole input region
     state: Any  # the engine's own: an array, or anything else with `nbytes`
+    goal: int = 0  # in the query's proof
 
 
 class Undecided(NamedTuple):

@@ -17,6 +17,7 @@ _EXACT = 1e-7  # the share of its range within which a variable counts as 0; it 
 class Check(NamedTuple):
     conflict: Indices | None  # neurons whose phases alone are proved to leave no solution
     met: Indices  # otherwise, the phases that the LP's solution has exactly, and 0 for the rest
+    duals: Vector = np.zeros(0)  # that prove the conflict
 
 
 class ClauseLP:
@@ -27,10 +28,10 @@ class ClauseLP:
         self._lp = WarmLP(self._program)
         self._margin = 1.0 * (np.arange(len(self._program.is_binary)) == self._t)
 
-    def least_margin(self) -> tuple[float, Vector | None]:
-        """A certified bound on the clause's weighted margin, and the input at which the relaxation attains it."""
-        bound, point = self._lp.lower_bound(self._margin)
-        return bound, None if point is None else point[self._encoding.x]
+    def least_margin(self) -> tuple[float, Vector | None, Vector]:
+        """A certified bound on the clause's weighted margin, the input at which the LP attains it, and its duals."""
+        bound, solution = self._lp.lower_bound(self._margin)
+        return (bound, solution.point[self._encoding.x], solution.duals) if solution else (bound, None, np.zeros(0))
 
     def deepest_point(self, phases: Indices) -> Vector | None:
         """The input with the least margin, among those with the phases."""
@@ -58,4 +59,8 @@ class ClauseLP:
         needed = np.sort(order[np.cumsum(gains[order]) > 0.99 * proved])
         fewer = encoding.with_phases(whole, np.where(np.isin(np.arange(len(phases)), needed), phases, 0))
         fewer.lower[self._t] = fewer.upper[self._t] = 0.0
-        return Check(needed if self._program.refutes(solution.duals, fewer) else np.flatnonzero(phases), 0 * phases)
+        return Check(
+            needed if self._program.refutes(solution.duals, fewer) else np.flatnonzero(phases),
+            0 * phases,
+            solution.duals,
+        )

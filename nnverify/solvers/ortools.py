@@ -56,12 +56,11 @@ class WarmLP:
         duals = np.fromiter(response.dual_value, float) * self._row_factors * scale
         return Solution(self.program.from_unit(np.fromiter(response.variable_value, float)), duals)
 
-    def lower_bound(self, cost: Vector) -> tuple[float, Vector | None]:
-        """A certified bound on the minimum, and the point that the solver found."""
+    def lower_bound(self, cost: Vector) -> tuple[float, Solution | None]:
+        """A certified bound on the minimum, and the solution that it rests on."""
         if solution := self.minimise(cost, self.program.bounds):
-            return float(
-                np.fmax(self.program.certify(cost, solution.duals, self.program.bounds).bound, -np.inf)
-            ), solution.point
+            bound, _ = self.program.certify(cost, solution.duals, self.program.bounds)
+            return float(np.fmax(bound, -np.inf)), solution
         return -np.inf, None
 
 

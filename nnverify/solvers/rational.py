@@ -37,24 +37,28 @@ class RationalSolver:
                     choices.append(part)
                 else:
                     atoms.append(part)
-            if (point := self._solve_conjunction(atoms)) is None:
+            if isinstance(point := self._solve_conjunction(atoms), list):
                 continue
             if not choices:
                 return point
             choice = choices.pop()
-            self._spend(len(choice.parts) * (len(atoms) + len(choices)) // 100)
+            self.spend(len(choice.parts) * (len(atoms) + len(choices)) // 100)
             branches += [(list(atoms), [part, *reversed(choices)]) for part in choice.parts]
         return None
 
-    def _spend(self, operations: int) -> None:
+    def refutation(self, atoms: list[Atom]) -> list[Fraction] | None:
+        """Weights of at least 0 under which the atoms add up to a falsehood, or None if they have a solution."""
+        return weights if isinstance(weights := self._solve_conjunction(atoms), list) else None
+
+    def spend(self, operations: int) -> None:
         self._budget -= operations + 10
         if self._budget < 0:
             raise OutOfBudgetError
 
-    def _solve_conjunction(self, atoms: list[Atom]) -> Point | None:
-        """Each atom has a slack limit − form − δ·[strict], which must be at least 0."""
+    def _solve_conjunction(self, atoms: list[Atom]) -> Point | list[Fraction]:
+        """A solution or a refutation. Each atom has a slack limit − form − δ·[strict], which must be at least 0."""
         variables = sorted({variable for atom in atoms for variable, _ in atom.form})
-        self._spend(len(atoms) * len(variables))
+        self.spend(len(atoms) * len(variables))
         rows = [_slack_row(atom, dict(atom.form), variables) for atom in atoms]
         basic, nonbasic = list(range(len(rows))), [-1] * len(variables)
         # A free variable enters the basis once, and its row then constrains nothing.
@@ -70,7 +74,8 @@ class RationalSolver:
             row = min(violated, key=basic.__getitem__)
             raising = [column for column, weight in enumerate(rows[row][2:]) if weight > 0]
             if not raising:
-                return None
+                weights = dict(zip(nonbasic, rows[row][2:], strict=True)) | {basic[row]: Fraction(-1)}
+                return [-weights.get(slack, Fraction(0)) for slack in range(len(atoms))]
             self._pivot(rows, basic, nonbasic, row, min(raising, key=nonbasic.__getitem__))
         room = [-row[0] / row[1] for row, name in zip(rows, basic, strict=True) if name >= 0 and row[1] < 0]
         delta = min(room, default=Fraction(1))
@@ -83,7 +88,7 @@ class RationalSolver:
         cost = len(solved) * (1 + pivot.numerator.bit_length() // 256)
         for other in rows:
             if other is not solved and (factor := other[place]):
-                self._spend(cost)
+                self.spend(cost)
                 other[place] = Fraction(0)
                 other[:] = [a + factor * b if b else a for a, b in zip(other, solved, strict=True)]
         basic[row], nonbasic[column] = nonbasic[column], basic[row]

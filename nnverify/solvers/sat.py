@@ -23,7 +23,7 @@ class Trail:
         self._trail: Literals = []
         self._level_starts: list[int] = []
         self._levels: dict[int, int] = {}  # of each true literal
-        self._reasons: dict[int, Literals] = {}
+        self.reasons: dict[int, Literals] = {}
         self._watches: dict[int, list[Literals]] = defaultdict(list)
         self._propagated = 0
 
@@ -40,7 +40,7 @@ class Trail:
         """The reason is a clause whose other literals are all false."""
         variable, sign = abs(literal) - 1, 1 if literal > 0 else -1
         self.signs[variable], self.chosen[variable] = sign, 0 if reason is BY_DECISIONS else sign
-        self._levels[literal], self._reasons[literal] = len(self.decisions), reason
+        self._levels[literal], self.reasons[literal] = len(self.decisions), reason
         self._trail.append(literal)
 
     def propagate(self) -> tuple[Literals, Literals | None]:
@@ -78,13 +78,16 @@ class Trail:
             self._watches[clause[0]].append(clause)
             self._watches[clause[1]].append(clause)
 
+    def level_of(self, conflict: Literals) -> int:
+        """The decision level at which the clause became false."""
+        return max((self._levels[-literal] for literal in conflict), default=0)
+
     def backjump(self, conflict: Literals) -> Literals | None:
         """Resolve a false clause to its first unique implication point, jump back, and assert the result.
 
         Returns that clause, or None if the conflict rests on no decision.
         """
-        level = max((self._levels[-literal] for literal in conflict), default=0)
-        if level == 0:
+        if (level := self.level_of(conflict)) == 0:
             return None
         self._undo(level)
         clause = {literal for literal in conflict if self._levels[-literal] > 0}
@@ -93,7 +96,7 @@ class Trail:
             if len(latest) == 1:
                 break
             if -literal in latest:
-                reason = self._reasons[literal]
+                reason = self.reasons[literal]
                 causes = [-decision for decision in self.decisions] if reason is BY_DECISIONS else reason
                 clause |= {cause for cause in causes if cause != literal and self._levels[-cause] > 0}
                 clause.remove(-literal)

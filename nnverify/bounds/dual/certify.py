@@ -6,7 +6,17 @@ from nnverify.bounds.dual.ascent import Optimum
 from nnverify.bounds.dual.scaled import Dual
 from nnverify.ir.interval import Interval
 from nnverify.ir.rounding import TINY, below, own_gamma
-from nnverify.native.arrays import Vector
+from nnverify.native.arrays import Table, Vector
+
+_KEPT_BITS = np.int64(-(2**29))  # of a double: as many as a float32 has, since a proof stores no more
+
+
+def multipliers(dual: Dual, optimum: Optimum) -> Table:
+    """μ in the rows' own units, with a column for each subproblem."""
+    mu, aimed = optimum.mu / dual.scale[: len(optimum.mu), None], np.flatnonzero(optimum.batch.goal)
+    mu[:, aimed] *= dual.scale[np.abs(optimum.batch.goal[aimed]) - 1]
+    mu.view(np.int64)[:] &= _KEPT_BITS
+    return mu
 
 
 def certify(dual: Dual, optimum: Optimum) -> Vector:
@@ -17,8 +27,7 @@ def certify(dual: Dual, optimum: Optimum) -> Vector:
     reduced, batch, rows = dual.reduced, optimum.batch, slice(len(optimum.mu))
     aimed = np.flatnonzero(batch.goal)
     goal = np.abs(batch.goal[aimed]) - 1
-    mu = optimum.mu / dual.scale[rows, None]
-    mu[:, aimed] *= dual.scale[goal]
+    mu = multipliers(dual, optimum)
     lam, ranges = np.zeros((len(optimum.lam), batch.width)), Interval(batch.lower, batch.upper)
     stages = [stage for stage in reduced.stages if stage.rows.stop <= rows.stop]
     for own, columns, weights in (strip for stage in stages for strip in stage.strips):

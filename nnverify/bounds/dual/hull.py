@@ -88,7 +88,8 @@ def _separate(dual: Dual, strip: Strip, values: Vector, pulls: Vector) -> _Cuts:
     slopes = np.zeros_like(weights)
     np.put_along_axis(slopes, order, np.clip(left / np.maximum(spans, TINY), 0.0, 1.0), axis=1)
     slopes *= weights
-    rounding = own_gamma(2 * len(point)) * (dual.size[owners] + dual.reduced.slack[owners])
+    slack = dual.reduced.slack[owners]  # once more, to leave a proof's checker room for its own rounding
+    rounding = own_gamma(2 * len(point)) * (dual.size[owners] + slack) + slack
     rounding += TINY * max(1.0, dual.variables.magnitude.max())
     offsets = np.maximum(greatest(-slopes), greatest(weights - slopes) + bias) + rounding
     violations = values[dual.inputs + owners] - slopes @ point - offsets

@@ -12,8 +12,8 @@ from nnverify.bounds.tighten import BACKWARD
 from nnverify.engines.input_bab import workspace as ws
 from nnverify.engines.input_bab.branch import BY_LOSS, BY_WIDTH
 from nnverify.engines.input_bab.kernel import explore
-from nnverify.engines.roots import root_ranges, trust_in_bounds
-from nnverify.engines.settle import settle, settle_unbounded, too_close
+from nnverify.engines.roots import note_clauses, note_ranges, root_ranges, trust_in_bounds
+from nnverify.engines.settle import is_stated, settle, settle_unbounded, too_close
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import entry_count
 from nnverify.ir.options import Options
@@ -72,20 +72,23 @@ class InputBab:
             self._tell(Step(text))
 
     def _root(self, case: int, use_numpy: bool) -> Subproblem | None:
-        query, state, bound = self._query, [np.zeros(_BOUNDS)], -np.inf
+        query, state, bound, goal = self._query, [np.zeros(_BOUNDS)], -np.inf, case
         # Atoms such as a < b and b < a tie along a whole surface, which no split closes and no probe hits.
-        if query.conditions.strict[query.conditions.atoms_of(case)].any() and is_contradictory(
-            *query.cases[case], self._rationals
-        ):
-            return None
+        is_strict = query.conditions.strict[query.conditions.atoms_of(case)].any()
+        if is_strict and is_contradictory(*query.cases[case], self._rationals):
+            whole = Subproblem(case, query.box(case), bound, 0.0, None, goal)
+            if is_stated(query, whole):
+                return None
         if use_numpy:
             ranges = root_ranges(query, case, self._options)
+            goal = note_ranges(query, goal, ranges)
             bound = query.conditions.least_margin(case, ranges[-1].lower)
             self._trace(f"bound    the root's margin is at least {bound:.6g}")
             if query.conditions.refuted(case, ranges[-1].lower):
+                note_clauses(query, case, goal, ranges)
                 return None
             state += self._numbering.bounds(ranges).part(slice(len(query.free), None))
-        return Subproblem(case, query.box(case), bound, 1 / len(query.cases), np.concatenate(state))
+        return Subproblem(case, query.box(case), bound, 1 / len(query.cases), np.concatenate(state), goal)
 
     def _follow_up(self, subproblem: Subproblem) -> Expansion:
         """For a subproblem that is unbounded, or whose candidate was no witness."""
@@ -130,14 +133,16 @@ class InputBab:
         try:
             space = self._idle_spaces.pop()
         except IndexError:
-            space = ws.Workspace.allocate(system, self._query.conditions)
+            space = ws.Workspace.allocate(system, self._query.conditions, bool(self._query.proof))
         pool = space.pool
         for slot, subproblem in enumerate(reversed(subproblems)):
             _put(pool, slot, subproblem)
         pool.counts[ws.COUNT] = len(subproblems)
         budget, axis = budget if KERNEL.is_native else budget // 1000, self._axis if axis is None else axis
         rules = ws.Rules(budget, axis, self._methods, int(self._lost_causes >= _MAX_LOST_CAUSES))
+        space.backward.journal.begin(self._query.proof)
         KERNEL(errors, self._query.conditions, space, rules)
+        space.backward.journal.hand_over(self._query.proof)
         candidates = []
         if (finder := pool.counts[ws.FINDER]) >= 0:
             candidates.append(Candidate(int(pool.notes[finder, ws.CASE]), space.candidate.copy()))
@@ -159,13 +164,14 @@ class InputBab:
         whole = self._query.box(case)
         share = np.prod((box.upper - box.lower) / (whole.upper - whole.lower), where=whole.lower < whole.upper)
         state = np.concatenate([notes[[ws.MISSES, ws.STATUS]], lower[inputs:], upper[inputs:]])
-        return Subproblem(case, box, float(notes[ws.BOUND]), float(share) / len(self._query.cases), state)
+        bound, goal = float(notes[ws.BOUND]), int(notes[ws.GOAL])
+        return Subproblem(case, box, bound, float(share) / len(self._query.cases), state, goal)
 
 
 def _put(pool: ws.Pile, slot: int, subproblem: Subproblem) -> None:
-    case, box, bound, _, state = subproblem
+    case, box, bound, _, state, goal = subproblem
     inputs = len(box.lower)
-    pool.notes[slot, [ws.CASE, ws.BOUND, ws.MISSES, ws.STATUS]] = case, bound, state[_MISSES], state[_STATUS]
+    pool.notes[slot, [ws.CASE, ws.BOUND, ws.GOAL, ws.MISSES, ws.STATUS]] = case, bound, goal, *state[:_BOUNDS]
     pool.lower[slot, :inputs], pool.upper[slot, :inputs] = box
     ends = state[_BOUNDS:].reshape(2, -1) if len(state) > _BOUNDS else (-np.inf, np.inf)
     pool.lower[slot, inputs:], pool.upper[slot, inputs:] = ends

@@ -2,6 +2,7 @@
 
 import math
 
+from nnverify.bounds import journal
 from nnverify.bounds.backward import PAID, WORK
 from nnverify.bounds.clause import bound_clause
 from nnverify.bounds.neurons import is_unstable
@@ -17,6 +18,7 @@ from nnverify.engines.input_bab.workspace import (
     CASE,
     COUNT,
     FINDER,
+    GOAL,
     HOPELESS,
     LEVEL,
     MAX_DEPTH,
@@ -32,6 +34,7 @@ from nnverify.engines.input_bab.workspace import (
     Rules,
     Workspace,
 )
+from nnverify.ir import proof
 from nnverify.ir.query import CLAUSE, Conditions
 from nnverify.native.arrays import Vector
 from nnverify.native.marks import compiled
@@ -62,6 +65,7 @@ def explore(errors: RowErrors, conditions: Conditions, space: Workspace, rules: 
         pool.counts[FINDER] = pool.counts[COUNT] if has_candidate else -1
         space.backward.counts[WORK] += _NODE_WORK
         is_crowded = pool.counts[COUNT] + MAX_DEPTH + 2 >= len(pool.notes) or path.counts[COUNT] == MAX_DEPTH
+        is_crowded |= journal.is_full(space.backward.journal)
         is_done = has_candidate or is_crowded or space.backward.counts[WORK] >= rules.budget
     while path.counts[COUNT] > 0:
         _leave(space, True)
@@ -77,14 +81,16 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace, rules: R
         space.path.upper[top],
         space.closed[top],
     )
-    case, findings = int(notes[CASE]), space.findings
+    case, findings, log = int(notes[CASE]), space.findings, space.backward.journal
 
+    log.counts[journal.GOAL] = int(notes[GOAL])
     system = _tighten(errors, conditions, space, rules, top)
     if not _bound_formula(system, conditions, space, top):
+        journal.add_step(log, proof.END, 0, 0.0)
         space.path.counts[COUNT] -= 1
         return False
     clause = space.deciding[0]
-    notes[BOUND] = findings.margin[0]
+    notes[BOUND], notes[GOAL] = findings.margin[0], log.counts[journal.GOAL]
     copy(findings.lower[0], lower, system.inputs)
     copy(findings.upper[0], upper, system.inputs)
 
@@ -141,13 +147,14 @@ def _bound_formula(system: System, conditions: Conditions, space: Workspace, top
     case, closed, findings = int(space.path.notes[top, CASE]), space.closed[top], space.findings
     state, lower, upper = space.backward, space.path.lower[top], space.path.upper[top]
     first = conditions.case_starts[case]
+    journal.add_step(state.journal, proof.BOUND, 0, 0.0)
     for node in range(conditions.case_starts[case + 1] - first):
         findings.margin[node] = math.inf
         if conditions.kinds[first + node] == CLAUSE and not closed[node]:
             start, end = conditions.atom_starts[first + node], conditions.atom_starts[first + node + 1]
             forms, limits = conditions.forms[start:end], conditions.limits[start:end]
             box = findings.lower[node], findings.upper[node]
-            findings.margin[node] = bound_clause(system, state, lower, upper, forms, limits, *box)
+            findings.margin[node] = bound_clause(system, state, lower, upper, forms, limits, max(node, 1), *box)
             if findings.margin[node] <= 0:
                 copy(state.bundle.point, findings.point[node], system.inputs)
                 findings.paid[node] = state.totals[PAID, 0]
@@ -204,6 +211,9 @@ def _split(space: Workspace, top: int, axis: int) -> None:
     left, right = (top + 1, top) if space.candidate[axis] < middle else (top, top + 1)
     path.upper[left, axis] = path.lower[right, axis] = middle
     path.counts[COUNT] += 1
+    journal.add_step(space.backward.journal, proof.SPLIT, axis, middle)
+    path.notes[left, GOAL] = space.backward.journal.counts[journal.GOAL]
+    path.notes[right, GOAL] = path.notes[left, GOAL] + 1
 
 
 @compiled

@@ -13,6 +13,7 @@ from nnverify.native.arrays import Flags, FlagTable, Indices, Table, Vector
 
 MAX_DEPTH = 96
 MAX_BATCH = 64  # subproblems that one call takes
+_PROOF_NODES = 1024  # that one call has room to write down
 
 # The notes on a subproblem:
 CASE = 0
@@ -22,7 +23,8 @@ STATUS = 3
 LEVEL = 4  # of the system that its bounds belong to
 AGE = 5  # splits since the slack was computed
 SHRINK_AT = 6  # the number of unstable neurons at which to try shrinking the system
-NOTES = 7
+GOAL = 7  # in the proof
+NOTES = 8
 
 # Its status. A suspect has given a candidate, and is split before it may give another.
 PLAIN, SUSPECT, TIED, HOPELESS = 0, 1, 2, 3
@@ -66,7 +68,7 @@ class Workspace(NamedTuple):
     candidate: Vector
 
     @staticmethod
-    def allocate(system: System, conditions: Conditions) -> "Workspace":
+    def allocate(system: System, conditions: Conditions, keeps_proof: bool) -> "Workspace":
         size, inputs = system.size, system.inputs
         nodes, atoms = np.diff(conditions.case_starts).max(), np.diff(conditions.atom_starts).max()
         return Workspace(
@@ -75,7 +77,7 @@ class Workspace(NamedTuple):
             closed=np.zeros((MAX_DEPTH, nodes), bool),
             parted=Pile.allocate(LEVELS, size),
             systems=Systems.allocate(system),
-            backward=Backward.allocate(system, atoms),
+            backward=Backward.allocate(system, atoms, 0, nodes, _PROOF_NODES * keeps_proof),
             findings=Findings.allocate(nodes, inputs),
             deciding=np.zeros(nodes, np.int64),
             open_forms=np.zeros(size - system.first_form, bool),

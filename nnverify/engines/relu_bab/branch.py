@@ -8,6 +8,7 @@ import numpy as np
 from nnverify.bounds.dual import Batch, Dual, Optimum, certify, maximise
 from nnverify.bounds.dual.lines import Singles
 from nnverify.bounds.layout import in_groups
+from nnverify.engines.relu_bab.notes import Notes
 from nnverify.ir.interval import Interval, is_unstable
 from nnverify.native.arrays import Indices, Vector
 
@@ -22,11 +23,12 @@ class Splits(NamedTuple):
     row: Indices  # -1 if there is none left
     lam: Singles  # of that row
     mu: Singles
+    goals: Indices  # in the proof
 
     @staticmethod
-    def at(dual: Dual, optimum: Optimum, bound: Vector, row: Indices) -> "Splits":
+    def at(dual: Dual, optimum: Optimum, bound: Vector, row: Indices, goals: Indices) -> "Splits":
         columns, lam = np.arange(len(row)), optimum.lam if len(optimum.lam) else optimum.mu  # no variable, no row
-        return Splits(optimum.batch, bound, row, lam[dual.inputs + row, columns], optimum.mu[row, columns])
+        return Splits(optimum.batch, bound, row, lam[dual.inputs + row, columns], optimum.mu[row, columns], goals)
 
     @staticmethod
     def joined(parts: Sequence["Splits"]) -> "Splits":
@@ -44,7 +46,7 @@ class Splits(NamedTuple):
 def halves(dual: Dual, splits: Splits) -> Batch:
     """The upper halves, then the lower ones. A ReLU is cut at 0, and any other neuron in the middle."""
     count = len(splits.row)
-    columns, (row, lam, mu) = np.arange(2 * count), (np.tile(array, 2) for array in splits[2:])
+    columns, (row, lam, mu) = np.arange(2 * count), (np.tile(array, 2) for array in splits[2:5])
     batch = splits.batch.part(columns % count).unshared()
     is_relu, is_upper = dual.reduced.is_relu[row], columns < count
     lower, upper = batch.lower[row, columns], batch.upper[row, columns]
@@ -79,7 +81,7 @@ def choose(dual: Dual, optimum: Optimum, trials: int = 1) -> Indices:
         rows = np.where(loss[columns, rows] > 0, rows, best)
         owners = np.tile(columns, trials)
         lam, mu = optimum.lam[dual.inputs + rows, columns].ravel(), optimum.mu[rows, columns].ravel()
-        tried = halves(dual, Splits(optimum.batch.part(owners), optimum.bound[owners], rows.ravel(), lam, mu))
+        tried = halves(dual, Splits(optimum.batch.part(owners), optimum.bound[owners], rows.ravel(), lam, mu, owners))
         bounds = np.minimum(maximise(dual, tried, 0, 0.0).bound, 0).reshape(2, trials, -1)
         best = rows[np.nan_to_num(bounds.sum(axis=0), nan=-np.inf).argmax(axis=0), columns]
     lower, upper = (np.broadcast_to(end, optimum.mu.shape)[best, columns] for end in optimum.batch[:2])
@@ -87,8 +89,11 @@ def choose(dual: Dual, optimum: Optimum, trials: int = 1) -> Indices:
     return np.where((loss[columns, best] > 0) & (lower < middle) & (middle < upper), best, -1)
 
 
-def with_inferred_ranges(dual: Dual, optimum: Optimum, count: int) -> Optimum:
-    """Bounds the neurons that lose most, so many in each subproblem, under the splits of that subproblem."""
+def with_inferred_ranges(dual: Dual, optimum: Optimum, count: int, notes: Notes, goals: Indices) -> Optimum:
+    """Bounds the neurons that lose most, so many in each subproblem, under the splits of that subproblem.
+
+    Each subproblem's goal is replaced by what is left of it.
+    """
     batch, neurons = optimum.batch.unshared(), slice(dual.reduced.unstable)
     rows = np.argsort(-optimum.loss, axis=0)[:count].ravel()
     columns = np.arange(len(rows)) % batch.width
@@ -96,7 +101,9 @@ def with_inferred_ranges(dual: Dual, optimum: Optimum, count: int) -> Optimum:
     for part in in_groups(np.arange(len(rows)), dual.width / 2):
         row, column = rows[part], columns[part]
         ranges = Interval(*(end[neurons].take(np.tile(column, 2), axis=1) for end in batch.ranges))
-        least = certify(dual, maximise(dual, dual.start(ranges, np.append(row + 1, -row - 1)), _STEPS, _RATE))
+        ends = maximise(dual, dual.start(ranges, np.append(row + 1, -row - 1)), _STEPS, _RATE)
+        least = certify(dual, ends)
+        notes.inferred(goals, np.tile(column, 2), ends, least)
         found = batch.ranges.part((row, column)) & Interval(least[: len(row)], -least[len(row) :])
         batch.lower[row, column], batch.upper[row, column] = found
     is_stable = dual.reduced.is_relu[rows] & ~is_unstable(batch.ranges.part((rows, columns)))

@@ -10,9 +10,10 @@ import numpy as np
 from nnverify.attack.execution import Execution
 from nnverify.bounds.layout import in_groups
 from nnverify.engines.clausewise import Finding, Setting, clauses_of
+from nnverify.engines.relu_bab.notes import Notes
 from nnverify.engines.relu_bab.root import Root
 from nnverify.engines.relu_bab.tree import Bundle, Outcome, Tree, margins
-from nnverify.engines.roots import root_ranges, trust_in_bounds
+from nnverify.engines.roots import note_clauses, note_ranges, root_ranges, trust_in_bounds
 from nnverify.engines.settle import settle, settle_unbounded
 from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.options import Options
@@ -50,7 +51,7 @@ class ReluBab:
     def start(self) -> Expansion:
         """A root is costly, so its work is counted in advance, and the attack has its share first."""
         query, cases = self._query, range(len(self._query.cases))
-        roots = [Subproblem(case, query.box(case), -np.inf, 1 / len(cases), np.zeros(0)) for case in cases]
+        roots = [Subproblem(case, query.box(case), -np.inf, 1 / len(cases), np.zeros(0), case) for case in cases]
         return Expansion(roots, work=query.network.pass_work * min(len(query.free), 1000))
 
     def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
@@ -80,6 +81,7 @@ class ReluBab:
         for case, old in self.roots.items():
             own = [tree for tree in trees if tree.subproblem.case == case]
             self.roots[case] = root = old.refined()
+            note_clauses(self._query, case, root.goal, root.ranges)
             fresh = self._trees(root, [tree.subproblem for tree in own], [tree.clause for tree in own])
             for tree, new in zip(own, fresh, strict=True):
                 if new is None or new.bound > (1 - _WORTH_A_RESTART) * tree.subproblem.bound:
@@ -119,23 +121,24 @@ class ReluBab:
     def _open_case(self, subproblem: Subproblem) -> Expansion:
         query, case = self._query, subproblem.case
         ranges = root_ranges(query, case, self._options)
-        work = _LEAST_WORK + query.network.pass_work
+        work, goal = _LEAST_WORK + query.network.pass_work, note_ranges(query, subproblem.goal, ranges)
+        note_clauses(query, case, goal, ranges)
         if query.conditions.refuted(case, ranges[-1].lower):
             return Expansion(nodes=1, work=work)
         clauses = [c for c in clauses_of(query, case) if not (ranges[-1].lower[c.forms] > c.limits).any()]
         try:
-            root = Root(query.network, ranges, self._options.threads)
+            root = Root(query, ranges, goal, self._options.threads)
         except UnsuitedError as error:
             bound = query.conditions.least_margin(case, ranges[-1].lower)
             return Expansion(undecided=[Undecided(subproblem._replace(bound=bound), error.cause)], nodes=1, work=work)
         work += 3 * root.reduced.unstable * query.network.pass_work // 2
         if not root.reduced.is_finite:
             return settle_unbounded(query, subproblem)
-        own = subproblem._replace(share=subproblem.share / max(len(clauses), 1))
+        own = subproblem._replace(share=subproblem.share / max(len(clauses), 1), goal=goal)
         trees = self._trees(root, [own] * len(clauses), clauses)
         self._say("linear bounds", root, trees)
         left = sorted(filter(None, trees), key=lambda tree: -tree.bound)
-        if not left or (all(tree.state.is_tied for tree in left) and not settle(query, subproblem, ranges).open):
+        if not left or (all(tree.state.is_tied for tree in left) and not settle(query, own, ranges).open):
             return Expansion(nodes=1, work=work)
         self.roots[case] = root
         self._patience += root.patience
@@ -146,6 +149,9 @@ class ReluBab:
         trees: list[Subproblem | None] = []
         for first in range(0, len(clauses), root.dual.width):
             optimum, is_refuted = root.bound(own := clauses[first : first + root.dual.width])
+            if proof := self._query.proof:
+                goals = np.array([proof.clause_goal(subproblems[0].case, clause.number) for clause in own])
+                Notes(proof, root.dual).refuted(goals, optimum, is_refuted, np.array([c.number + 1 for c in own]))
             for column, (clause, margin) in enumerate(zip(own, margins(root.dual, optimum), strict=True)):
                 subproblem, part = subproblems[first + column]._replace(bound=margin), optimum.part(np.array([column]))
                 trees.append(

@@ -11,7 +11,9 @@ import numpy as np
 from nnverify.bounds.dual import Batch, Dual, certify, maximise
 from nnverify.bounds.layout import Layout, in_groups
 from nnverify.engines.relu_bab.branch import Splits, choose, halves
+from nnverify.engines.relu_bab.notes import EndSearch, Notes
 from nnverify.ir.interval import Interval, is_unstable
+from nnverify.ir.proof import NO_PROOF
 from nnverify.native.arrays import Indices, Vector
 
 _FIRST_STEPS, _FIRST_RATE = 5, 0.5
@@ -32,39 +34,55 @@ def sampled_gain(dual: Dual, leaves: int) -> float:
     for stage in dual.stages[1 : -1 : 1 + len(dual.stages) // _SAMPLES]:
         if len(rows := _loose_rows(dual, ranges, stage.rows)):
             rows = rows[:: 1 + len(rows) // _SAMPLES]
-            old, new = ranges.part(rows), _tightened(dual, ranges.part(np.s_[: stage.rows.stop, None]), rows, leaves)
+            earlier = ranges.part(np.s_[: stage.rows.stop, None])
+            old, (new, _) = ranges.part(rows), _tightened(dual, earlier, rows, leaves, Notes(NO_PROOF, dual))
             gains += list(np.nan_to_num(1 - (new.upper - new.lower) / (old.upper - old.lower)))
     return sum(gains) / max(len(gains) - 1, 1)
 
 
-def refined(dual: Dual, leaves: int, layout: Layout) -> Interval:
-    """The range of each row, with each end the least bound of up to so many leaves."""
+def refined(dual: Dual, leaves: int, layout: Layout, notes: Notes, goal: int) -> tuple[Interval, int]:
+    """The range of each row, with each end the least bound of up to so many leaves; and what is left of the goal."""
     ends = np.array(dual.reduced.ranges)
     for stage in dual.stages[1:-1]:
         rows = _loose_rows(dual, Interval(*ends), stage.rows)
         most = np.clip(_POOL_ENTRIES // (2 * leaves * stage.rows.stop), 1, min(dual.width, len(rows) + 1) // 2 + 1)
         groups = in_groups(rows, most)
-        tighten = partial(_tightened, dual, Interval(*ends[:, : stage.rows.stop, None].copy()), leaves=leaves)
-        for group, found in zip(groups, layout.each(tighten, groups), strict=True):
-            ends[:, group] = found
-    return Interval(*ends)
+        tighten = partial(
+            _tightened, dual, Interval(*ends[:, : stage.rows.stop, None].copy()), leaves=leaves, notes=notes
+        )
+        for group, (found, beyond) in zip(groups, layout.each(tighten, groups), strict=True):
+            goal, ends[:, group] = notes.narrowed(goal, group, ends[:, group], np.array(found), beyond), found
+    return Interval(*ends), goal
 
 
-def _tightened(dual: Dual, ranges: Interval, rows: Indices, leaves: int) -> Interval:
-    least = _search(dual, dual.start(ranges, np.append(rows + 1, -rows - 1)), leaves)
-    return ranges.part((rows, 0)) & Interval(least[: len(rows)], -least[len(rows) :])
+def _tightened(dual: Dual, ranges: Interval, rows: Indices, leaves: int, notes: Notes) -> tuple[Interval, Indices]:
+    """Also the goal of what lies beyond each lower end, and then each upper end."""
+    search = EndSearch(notes, 2 * len(rows))
+    least = _search(dual, dual.start(ranges, np.append(rows + 1, -rows - 1)), leaves, search)
+    search.conclude(least)
+    return ranges.part((rows, 0)) & Interval(least[: len(rows)], -least[len(rows) :]), search.roots
 
 
 def _loose_rows(dual: Dual, ranges: Interval, rows: slice) -> Indices:
     return rows.start + np.flatnonzero(is_unstable(ranges.part(rows)) | ~dual.reduced.is_relu[rows])
 
 
-def _search(dual: Dual, roots: Batch, leaves: int) -> Vector:
-    """Each round splits the worst quarter of each goal's leaves, and stops for a ReLU whose sign is known."""
-    pool, owner = (
-        _bounded(dual, roots, np.full(roots.width, -np.inf), _FIRST_STEPS, _FIRST_RATE),
-        np.arange(roots.width),
-    )
+def _search(dual: Dual, roots: Batch, leaves: int, notes: EndSearch) -> Vector:
+    """Each round splits the worst quarter of each end's leaves, and stops for a ReLU whose sign is known."""
+
+    def bounded(batch: Batch, owners: Indices, goals: Indices, inherited: Vector, steps: int, rate: float) -> Splits:
+        optimum = maximise(dual, batch, steps, rate)
+        optimum.loss[dual.stages_of(batch)[-1].rows] = 0  # nothing depends on the end's own stage
+        notes.bounded(goals, owners, optimum, bound := certify(dual, optimum), inherited)
+        return Splits.at(dual, optimum, np.fmax(inherited, bound), choose(dual, optimum), goals)
+
+    def split(columns: Indices) -> Splits:
+        splits, owners = pool.part(columns), np.tile(owner[columns], 2)
+        goals = notes.halves(splits.goals, splits.row)
+        return bounded(halves(dual, splits), owners, goals, np.tile(splits.bound, 2), _STEPS, _RATE)
+
+    owner = np.arange(roots.width)
+    pool = bounded(roots, owner, notes.roots, np.full(roots.width, -np.inf), _FIRST_STEPS, _FIRST_RATE)
     least, count, is_relu = pool.bound.copy(), 1, dual.reduced.is_relu[np.abs(roots.goal) - 1]
     pool = pool._replace(batch=pool.batch.unshared()) if leaves > 1 else pool
     while count < leaves:
@@ -77,16 +95,8 @@ def _search(dual: Dual, roots: Batch, leaves: int) -> Vector:
         if not len(taken):
             break
         groups = in_groups(taken, dual.width / 2)
-        parts = [_bounded(dual, halves(dual, pool.part(g)), np.tile(pool.bound[g], 2), _STEPS, _RATE) for g in groups]
-        pool, count = Splits.joined([pool.part(left), *parts]), count + quota
+        pool, count = Splits.joined([pool.part(left), *map(split, groups)]), count + quota
         owner = np.concatenate([owner[left], *(np.tile(owner[group], 2) for group in groups)])
         least[owner] = np.inf
         np.minimum.at(least, owner, pool.bound)
     return least
-
-
-def _bounded(dual: Dual, batch: Batch, inherited: Vector, steps: int, rate: float) -> Splits:
-    optimum = maximise(dual, batch, steps, rate)
-    last = dual.stages_of(batch)[-1].rows
-    optimum.loss[last] = 0  # nothing depends on the goal's own stage
-    return Splits.at(dual, optimum, np.fmax(inherited, certify(dual, optimum)), choose(dual, optimum))

@@ -8,10 +8,11 @@ from nnverify.bounds.dual import Dual, Optimum, certify, maximise
 from nnverify.bounds.layout import Layout
 from nnverify.bounds.linear import linear_ranges
 from nnverify.bounds.reduced import Reduced, reduce
+from nnverify.engines.relu_bab.notes import Notes
 from nnverify.engines.relu_bab.refine import refined, refinement_work, sampled_gain
+from nnverify.engines.roots import note_ranges
 from nnverify.ir.interval import Interval
-from nnverify.ir.network import Network
-from nnverify.ir.query import Clause
+from nnverify.ir.query import Clause, Query
 from nnverify.native.arrays import Flags
 
 _STEPS, _RATE = 40, 0.5
@@ -21,9 +22,10 @@ _GROWTH = 8  # of the leaves for each end of a range, from one refinement to the
 
 
 class Root:
-    def __init__(self, network: Network, ranges: list[Interval], threads: int, leaves: int = 1) -> None:
-        self.network, self.ranges, self._threads, self.leaves = network, ranges, threads, leaves
-        self.reduced = reduce(network, ranges, threads, leanest=True)
+    def __init__(self, query: Query, ranges: list[Interval], goal: int, threads: int, leaves: int = 1) -> None:
+        """`goal` is the case's, once the proof has these ranges."""
+        self._query, self.network, self._threads, self.leaves = query, query.network, threads, leaves
+        self.ranges, self.goal, self.reduced = ranges, goal, reduce(query.network, ranges, threads, leanest=True)
         self._patience, self._is_sampled = _PATIENCE / (1 if leaves == 1 else 4), False
         self._has_paid = False  # whether the refinement that gave this root made many neurons stable
 
@@ -55,14 +57,25 @@ class Root:
         return refinement_work(self.dual, self.leaves) // 4
 
     def refined(self) -> "Root":
-        ends, reduced = refined(self.dual, self.leaves, Layout(self.network, self._threads, self.leaves)), self.reduced
+        notes, layout, reduced = (
+            Notes(self._query.proof, self.dual),
+            Layout(self.network, self._threads, self.leaves),
+            self.reduced,
+        )
+        ends, goal = refined(self.dual, self.leaves, layout, notes, self.goal)
         known, rows = dict(enumerate(self.ranges)), np.array([neuron.row for neuron in reduced.neurons])
         for node in np.unique(reduced.layer[: reduced.unstable]).tolist():
             own, tighter = np.flatnonzero(reduced.layer == node), np.array(known[node])
             tighter[:, rows[own]] = ends.part(own)
             known[node] = Interval(*tighter)
         ranges = linear_ranges(self.network, self.ranges[0], "interval", known)
-        root = Root(self.network, ranges, self._threads, max(self.leaves * _GROWTH, 2 * _GROWTH))
+        root = Root(
+            self._query,
+            ranges,
+            note_ranges(self._query, goal, ranges),
+            self._threads,
+            max(self.leaves * _GROWTH, 2 * _GROWTH),
+        )
         root._has_paid = root.reduced.unstable < (1 - 2 * _FAIR_GAIN) * reduced.unstable
         return root
 
