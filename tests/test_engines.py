@@ -194,7 +194,7 @@ def test_phase_bounds_and_conflicts_exclude_no_solution(seed):
         for density in (0.2, 0.4, 1.0):
             phases = random.choice([-1, 1], reduced.unstable) * (random.random(reduced.unstable) < density)
             inside = solutions[np.all(solutions[:, 3:] * phases >= 0, axis=1)]
-            (lower, upper), margin = theory.narrow(root, phases)
+            (lower, upper), margin, _ = theory.narrow(root, phases)
             assert not len(inside) or (margin <= 0 and np.all((lower <= inside) & (inside <= upper)))
             if (conflict := lp.check(phases).conflict) is not None:
                 assert not np.all((solutions[:, 3:] * phases)[:, conflict] >= 0, axis=1).any()

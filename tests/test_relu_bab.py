@@ -17,9 +17,11 @@ from nnverify.bounds.dual.hull import with_hull_cuts
 from nnverify.bounds.linear import linear_ranges
 from nnverify.engines import auto, make_engine
 from nnverify.engines.relu_bab.branch import Splits, choose, halves, with_inferred_ranges
+from nnverify.engines.relu_bab.notes import Notes
 from nnverify.engines.relu_bab.root import Root
 from nnverify.ir.interval import Interval
 from nnverify.ir.options import Options
+from nnverify.ir.proof import NO_PROOF
 from nnverify.ir.query import Clause
 from nnverify.ir.rounding import REAL
 from nnverify.passes.prepare import prepare
@@ -58,7 +60,7 @@ def sampled(query, root, seed):
 
 
 def root_of(query):
-    return Root(query.network, linear_ranges(query.network, query.box(0)), 1)
+    return Root(query, linear_ranges(query.network, query.box(0)), 0, 1)
 
 
 @given(seeds)
@@ -83,16 +85,16 @@ def test_no_cut_split_or_inference_loses_the_best_sample(seed):
         if rows.start >= dual.reduced.cuts.start:
             assert np.all(weights @ variables[columns] + dual.reduced.bias[rows, None] <= 0)
     for _ in range(12):
-        optimum = with_inferred_ranges(dual, optimum, 3)
+        optimum = with_inferred_ranges(dual, optimum, 3, Notes(NO_PROOF, dual), np.zeros(optimum.batch.width, int))
         inside = (optimum.batch.lower[: len(best)] <= best) & (best <= optimum.batch.upper[: len(best)])
         optimum = optimum.part(np.flatnonzero(inside.all(axis=0))[:1])
         assert optimum.batch.width == 1
         noise = np.random.default_rng(seed).normal(size=optimum.mu.shape) * (optimum.mu != 0) / 100
         assert not certify(dual, optimum)[0] > 0
         assert not certify(dual, optimum._replace(mu=optimum.mu + noise))[0] > 0
-        if (row := choose(dual, optimum, 3))[0] < 0:
+        if (row := choose(dual, optimum, 3, Notes(NO_PROOF, dual), np.zeros(optimum.batch.width, int)))[0] < 0:
             break
-        optimum = maximise(dual, halves(dual, Splits.at(dual, optimum, optimum.bound, row)), 20, 0.3)
+        optimum = maximise(dual, halves(dual, Splits.at(dual, optimum, optimum.bound, row, row)), 20, 0.3)
 
 
 @fewer

@@ -16,7 +16,7 @@ from nnverify.ir.network import Affine, Node, Relu, Term
 from nnverify.ir.rounding import TINY, below, own_gamma
 from nnverify.native.arrays import Floats, Indices
 
-rational = np.frompyfunc(Fraction, 1, 1)
+rational: Any = np.frompyfunc(Fraction, 1, 1)
 
 
 class System:
@@ -83,7 +83,7 @@ class Relaxation:
         self.system, self.is_exact = system, ranges.dtype == object
         self.enclosure = Enclosure(system, ranges.astype(float))
         self._lower, self._upper = lower, upper = ranges[:, 0], ranges[:, 1]
-        zero = Fraction(0) if self.is_exact else 0.0
+        zero = rational(0) if self.is_exact else 0.0
         # h = max(z, 0) and g = max(−z, 0): their least values, and how far each can grow from there.
         self._h, self._g, high, low = (np.maximum(end, zero) for end in (lower, -upper, upper, -lower))
         self._rise, self._fall = high - self._h, low - self._g

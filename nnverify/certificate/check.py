@@ -134,7 +134,7 @@ class Checker:
                         is_open = ~(least >= sign * new[goal, end, span.start + row])
                         goal, end, row = goal[is_open], end[is_open], row[is_open]
                 _require(goal < 0, steps[goal], "a range is narrower than linear bounds allow")
-        is_empty = (new[:, 0] > new[:, 1]).any(axis=1)
+        is_empty: Any = (new[:, 0] > new[:, 1]).any(axis=1)
         return [self._after(g, 0 if is_empty[i] else g.clauses, new[i].copy()) for i, g in enumerate(goals)]
 
     def _assumed(self, goal: Goal, label: int) -> tuple[Clause, int]:
@@ -194,8 +194,8 @@ class Checker:
         (least,), (slopes,) = self._least(goal.system, ranges[None], given[None])
         box, (lower, upper) = self._statement.cases[goal.case][0], goal.ranges[:, goal.system.spans[0]]
         is_strict = any(a.strict and given[forms[a.form]] > 0 and ranges[1, forms[a.form]] == a.limit for a in atoms)
-        is_strict |= np.any((slopes > 0) & box.lower_open & (lower == box.lower))
-        is_strict |= np.any((slopes < 0) & box.upper_open & (upper == box.upper))
+        is_strict |= any((slopes > 0) & box.lower_open & (lower == box.lower))
+        is_strict |= any((slopes < 0) & box.upper_open & (upper == box.upper))
         assert isinstance(least, Fraction | int), "a double has slipped into exact arithmetic"
         _require(least > 0 or (least == 0 and is_strict), goal.step, "its multipliers refute nothing")
         return self._after(goal, goal.clauses & ~clauses, goal.ranges)

@@ -8,8 +8,9 @@ import numpy as np
 
 from nnverify.ir.errors import InputError
 from nnverify.ir.proof import CHILDREN, MAX_BYTES, Steps
+from nnverify.ir.result import CERTIFICATE_SIGNATURE
 
-MAGIC, VERSION = b"nnverify certificate\n", 1
+VERSION = 1
 
 _TYPES = Steps._make(map(np.dtype, ["u1", "<u4", "<f8", "<u4", "<u4", "<u4", "<u4", "<u4", "<f8"]))
 
@@ -29,11 +30,11 @@ def encode(certificate: Certificate) -> bytes:
         table.astype(kind).view("u1").reshape(-1, kind.itemsize) for table, kind in zip(steps, _TYPES, strict=True)
     )
     packed = [packer.compress(plane.tobytes()) for table in tables for plane in table.T]
-    return b"".join([MAGIC, json.dumps(header).encode(), b"\n", *packed, packer.flush()])
+    return b"".join([CERTIFICATE_SIGNATURE, json.dumps(header).encode(), b"\n", *packed, packer.flush()])
 
 
 def decode(path: str, content: bytes) -> Certificate:
-    line, _, packed = content[len(MAGIC) :].partition(b"\n")
+    line, _, packed = content[len(CERTIFICATE_SIGNATURE) :].partition(b"\n")
     try:
         header = json.loads(line[:4096])
         if header["version"] != VERSION:

@@ -9,16 +9,14 @@ import numpy as np
 
 from nnverify.certificate.arithmetic import Enclosure, System
 from nnverify.ir.compose import as_executed, continued_to
-from nnverify.ir.errors import UnsuitedError
+from nnverify.ir.errors import InputError
 from nnverify.ir.formula import And, Atom, Form, Formula
 from nnverify.ir.network import Affine, Relu
-from nnverify.ir.piecewise import require_piecewise_linear
+from nnverify.ir.piecewise import first_curved
 from nnverify.ir.problem import Box, Problem, hull
 from nnverify.ir.query import MAX_CLAUSES
 from nnverify.ir.rounding import Precision
 from nnverify.native.arrays import Floats
-
-WITHOUT = "a run without a certificate"
 
 Clause = tuple[Atom, ...]
 
@@ -31,8 +29,10 @@ class Statement(NamedTuple):
 
 
 def state(problem: Problem, precision: Precision) -> Statement:
-    require_piecewise_linear(problem.model.network, "a certificate", WITHOUT)
-    cases = [(box, clauses) for box, formula in problem.cases if (clauses := multiplied_out(formula))]
+    model, prop = problem.model.path, problem.property.path
+    if obstacle := first_curved(problem.model.network):
+        raise InputError(model, f"a certificate needs a piecewise-linear network, but found {obstacle}")
+    cases = [(box, clauses) for box, formula in problem.cases if (clauses := _multiplied_out(formula, prop))]
     forms = list(dict.fromkeys(atom.form for _, clauses in cases for clause in clauses for atom in clause))
     network = continued_to(forms, as_executed(problem.model.network, precision))
     nodes = [node.executed_in(precision) if isinstance(node, Affine) else node for node in network.nodes]
@@ -41,21 +41,21 @@ def state(problem: Problem, precision: Precision) -> Statement:
     ranges = np.array([[-np.inf], [np.inf]]).repeat(system.size, axis=1)
     ranges[:, system.spans[0]] = hull(problem.cases)[:2] if cases else 0.0
     if not np.isfinite(ranges[:, system.spans[0]]).all():
-        raise UnsuitedError("a certificate needs a lower and an upper bound on every input", WITHOUT)
+        raise InputError(prop, "a certificate needs a lower and an upper bound on every input")
     enclosure = Enclosure(system, ranges[None])
     if not enclosure.largest[0] < min(precision.largest, 1e300):
-        raise UnsuitedError("a certificate needs interval bounds that rule out overflow", WITHOUT)
+        raise InputError(model, "a certificate needs interval bounds that rule out overflow")
     variables = {form: system.size - len(forms) + row for row, form in enumerate(forms)}
     return Statement(system, cases, variables, enclosure.ranges[0])
 
 
-def multiplied_out(formula: Formula) -> list[Clause]:
+def _multiplied_out(formula: Formula, path: str) -> list[Clause]:
     """Conjunctions, whose disjunction is the formula."""
     if isinstance(formula, Atom):
         return [(formula,)]
-    parts, is_and = [multiplied_out(part) for part in formula.parts], isinstance(formula, And)
+    parts, is_and = [_multiplied_out(part, path) for part in formula.parts], isinstance(formula, And)
     if (math.prod if is_and else sum)(map(len, parts)) > MAX_CLAUSES:
-        raise UnsuitedError(f"a certificate takes at most {MAX_CLAUSES:,} conjunctions for one box", WITHOUT)
+        raise InputError(path, f"a certificate takes at most {MAX_CLAUSES:,} conjunctions for one box")
     return [tuple(chain(*choice)) for choice in product(*parts)] if is_and else list(chain(*parts))
 
 

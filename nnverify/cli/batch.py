@@ -24,6 +24,7 @@ from nnverify.report.tally import Tally
 @click.option("--category", metavar="NAME", help="The first column of results.csv.  [default: the list's folder]")
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Instances at a time.  [default: one a core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run the instances on this Dask cluster.")
+@click.option("--certificate", "certificates", metavar="DIR", help="Write a proof of each unsat to this folder.")
 @report_option
 @reworded_options(
     timeout="Cap each instance's time limit at S seconds.",
@@ -39,7 +40,8 @@ def batch(launch: Launch, /, report: str | None, **settings: Any) -> int:
     status 1   an answer contradicts --expect
     status 2   the batch could not run or finish; the cause is on stderr
     """
-    options = Options(**{field.name: settings.pop(field.name) for field in fields(Options) if field.name in settings})
+    given = {field.name: settings.pop(field.name) for field in fields(Options) if field.name in settings}
+    options = Options(**given, certificate=settings["certificates"] is not None)
     job = Batch(options=options, **settings)
     if report is not None:
         claim_report(report, batch_inputs(job.instances, job.expect), job.out)

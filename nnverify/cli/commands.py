@@ -8,6 +8,7 @@ from nnverify import __version__
 
 _COMMANDS = [
     "run",
+    "check",
     "spec",
     "radius",
     "certify",

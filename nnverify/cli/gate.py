@@ -19,8 +19,17 @@ from nnverify.report.tally import Tally
 @click.option("--check", "only", multiple=True, metavar="NAME", help="Run only this check. May be repeated.")
 @click.option("--out", default="nnverify-gate", metavar="DIR", show_default=True, help="The folder for the reports.")
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Verifications at a time.  [default: one a core]")
+@click.option("--certificate", "certificates", metavar="DIR", help="Write a proof of each property to this folder.")
 @report_option
-def gate(config: str | None, init: bool, only: tuple[str, ...], out: str, jobs: int | None, report: str | None) -> int:
+def gate(
+    config: str | None,
+    init: bool,
+    only: tuple[str, ...],
+    out: str,
+    jobs: int | None,
+    certificates: str | None,
+    report: str | None,
+) -> int:
     """Pass only if every check in FILE is proved.
 
     FILE defaults to nnverify.toml, or to pyproject.toml if that has a [tool.nnverify] section.
@@ -37,7 +46,7 @@ def gate(config: str | None, init: bool, only: tuple[str, ...], out: str, jobs: 
     if report is not None:
         claim_report(report, gate_inputs(config), out)
     with Tally() as tally:
-        findings = run_gate(config, only, out, jobs, tally)
+        findings = run_gate(config, only, out, jobs, tally, certificates)
     show_lines([*terminal_lines(findings), f"Reports: {click.format_filename(out)}"])
     if report is not None:
         from nnverify.report.html.pages import gate_page

@@ -27,8 +27,9 @@ def reworded_options(**helps: str | None) -> Decorator:
 verification_options = reworded_options()
 
 
-def verification_option(name: str) -> Decorator:
-    return reworded_options(**{field.name: None for field in fields(Options) if field.name != name})
+def verification_option(name: str, summary: str | None = None) -> Decorator:
+    others = {field.name: None for field in fields(Options) if field.name != name}
+    return reworded_options(**others, **({name: summary} if summary else {}))
 
 
 def _option(field: Field[Any], summary: str) -> Decorator:

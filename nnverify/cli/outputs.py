@@ -7,10 +7,11 @@ from itertools import pairwise
 import click
 
 from nnverify.ir.errors import InputError
+from nnverify.report.certificates import discard_certificate
 from nnverify.report.html.file import discard_report
 from nnverify.report.result_file import discard_result
 
-_DISCARD = {"--result": discard_result, "--report": discard_report}
+_DISCARD = {"--result": discard_result, "--report": discard_report, "--certificate": discard_certificate}
 
 report_option = click.option(
     "--report", metavar="FILE.html", help="Write one self-contained page that shows the outcome."

@@ -3,7 +3,8 @@
 import os
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from itertools import combinations
 from typing import Any
 
 import click
@@ -17,6 +18,7 @@ from nnverify.ir.errors import InputError
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result, Verdict
 from nnverify.jobs.inputs import run_inputs
+from nnverify.report.certificates import clear_certificate, write_certificate
 from nnverify.report.html.file import claim_report, write_report
 from nnverify.report.progress import Progress
 from nnverify.report.result_file import clear_result, result_text, write_result
@@ -27,6 +29,7 @@ from nnverify.report.summary import explanation, json_text
 @click.argument("model")
 @click.argument("prop", metavar="PROPERTY")
 @click.option("--result", "result_path", metavar="FILE", help="Write the answer to this file too.")
+@click.option("--certificate", metavar="FILE", help="After unsat, write a proof that `nnverify check` confirms.")
 @report_option
 @network_option
 @verification_options
@@ -44,16 +47,18 @@ def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_js
     """
     scheduler, report = settings.pop("scheduler"), settings.pop("report")
     models = models_given(settings.pop("networks"), model)
-    options = Options(**settings)
+    certificate = settings.pop("certificate")
+    options = Options(**settings, certificate=certificate is not None)
     job, where = ("decide", ()) if scheduler is None else ("spread", (scheduler,))
     is_claimed = False
     try:
-        _claim_outputs(result_path, report, model_files(models), prop)
+        _claim_outputs(result_path, report, certificate, model_files(models), prop)
         is_claimed = True
         with Progress(launch.started) as progress:
             result = launch.worker().call(
                 job, (models, prop, options, *where), options.timeout, launch.started, progress
             )
+        write_certificate(certificate, result)
         if result_path is not None:
             write_result(result_path, result)
     except InputError as error:
@@ -71,13 +76,18 @@ def run(launch: Launch, /, model: str, prop: str, result_path: str | None, as_js
     return STATUS[result.verdict]
 
 
-def _claim_outputs(result_path: str | None, report: str | None, models: list[str], prop: str) -> None:
-    """A stale one goes even if the other is refused."""
-    try:
+def _claim_outputs(
+    result_path: str | None, report: str | None, certificate: str | None, models: list[str], prop: str
+) -> None:
+    """A stale one goes even if another is refused."""
+    with ExitStack() as claims:
         if result_path is not None:
-            clear_result(result_path, [*models, prop])
-    finally:
+            claims.callback(clear_result, result_path, [*models, prop])
         if report is not None:
-            claim_report(report, run_inputs(models, [prop]))
-    if result_path and report and os.path.realpath(result_path) == os.path.realpath(report):
-        raise InputError(report, "cannot be both the result file and the report")
+            claims.callback(claim_report, report, run_inputs(models, [prop]))
+        if certificate is not None:
+            claims.callback(clear_certificate, certificate, run_inputs(models, [prop]))
+    outputs = {"result file": result_path, "report": report, "certificate": certificate}
+    for (first, path), (second, other) in combinations(outputs.items(), 2):
+        if path and other and os.path.realpath(path) == os.path.realpath(other):
+            raise InputError(other, f"cannot be both the {first} and the {second}")

@@ -10,6 +10,8 @@ from nnverify.ir.query import Query
 from nnverify.ir.result import Event
 from nnverify.search.subproblem import Engine
 
+_WITHOUT_PROOF_STEPS = {"engine": ("milp", "smt"), "tighten": ("interval", "lp", "milp"), "bound": ("lp",)}
+
 
 def choose_engine(options: Options) -> str:
     """With `auto`, an option of input-bab alone chooses that engine."""
@@ -21,6 +23,9 @@ def choose_engine(options: Options) -> str:
         if name not in option.metadata["engines"]:
             owners = " or ".join(option.metadata["engines"])
             raise InputError(f"--{option.name.replace('_', '-')}", f"is an option of {owners}, not of {name}")
+    for flag, values in _WITHOUT_PROOF_STEPS.items() if options.certificate else ():
+        if (value := getattr(options, flag)) in values:
+            raise InputError("--certificate", f"--{flag} {value} cannot give one")
     return name
 
 

@@ -34,7 +34,10 @@ def read_file(path: str, limit: int = MAX_BYTES) -> bytes:
 
 
 def read_text(path: str, limit: int = MAX_TEXT_BYTES) -> str:
-    content = read_file(path, limit)
+    return as_text(read_file(path, limit))
+
+
+def as_text(content: bytes) -> str:
     return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
 
 

@@ -61,6 +61,7 @@ class Options:
     )
     verbose: bool = _option(False, "Say on stderr which methods are chosen, and why.")
     trace: bool = _option(False, "Print each step of the engine on stderr, and use one thread.")
+    certificate: bool = _option(False, "")  # whether an unsat needs one; each command has its own flag for where
 
     def limited(self, seconds: float) -> "Options":
         """With this time limit, unless it has one."""
@@ -78,7 +79,7 @@ class Options:
 
 def option_mistakes(settings: Mapping[str, Any], other_keys: Iterable[str] = ()) -> Iterator[str]:
     """In options that do not come from the command line."""
-    options = {option.name: option for option in fields(Options) if option.name != "trace"}
+    options = {option.name: option for option in fields(Options) if option.name not in ("trace", "certificate")}
     for key, value in settings.items():
         if key not in options:
             yield unknown_key(key, [*other_keys, *options])

@@ -5,9 +5,13 @@ from nnverify.ir.network import Elementwise, Network, Opaque, Product
 
 
 def require_piecewise_linear(network: Network, method: str, alternative: str) -> None:
-    for node in network.nodes:
-        if isinstance(node, Elementwise | Product | Opaque):
-            raise UnsuitedError(f"{method} needs a piecewise-linear network, but found {describe(node)}", alternative)
+    if obstacle := first_curved(network):
+        raise UnsuitedError(f"{method} needs a piecewise-linear network, but found {obstacle}", alternative)
+
+
+def first_curved(network: Network) -> str:
+    """In words, the first node that is not piecewise linear; or "" if all are."""
+    return next((describe(node) for node in network.nodes if isinstance(node, Elementwise | Product | Opaque)), "")
 
 
 def describe(node: Elementwise | Product | Opaque) -> str:

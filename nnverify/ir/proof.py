@@ -92,7 +92,7 @@ class Proof:
     def split(self, goals: Any, variables: Any, point: float = 0.0) -> Indices:
         """A row of the goals below the point, and one of those above."""
         halves = self.goals(2 * np.size(goals)).reshape(2, *np.shape(goals))
-        self._note(SPLIT, goals, *halves, subjects=variables, points=point)
+        self._note(SPLIT, goals, halves[0], halves[1], subjects=variables, points=point)
         return halves
 
     def lemmas(self, goal: int, variables: Indices, ends: Indices, points: Vector, beyond: Indices) -> int:

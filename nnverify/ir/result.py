@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from nnverify.ir.declared import Declared
 
+CERTIFICATE_SIGNATURE = b"nnverify certificate\n"
+
 
 class Verdict(StrEnum):
     UNSAT = "unsat"

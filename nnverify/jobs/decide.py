@@ -61,7 +61,7 @@ def decide(
     tell: Tell,
     *,
     load: Load = load_model,
-    solver: Callable[[Problem, Runtime, Options, float, Tell], Result] | None = None,
+    hire: Callable[[Query, Options, Tell], Crew] = local_crew,
     strict: bool = False,
 ) -> Result:
     """With `strict`, a property that holds of every network is an error, where otherwise it earns a warning."""
@@ -81,9 +81,14 @@ def decide(
     def tell_timed(event: Event) -> None:
         tell(timed(event) if isinstance(event, Statistics) else event)
 
-    result = (solver or solve)(problem, runtime, options, deadline, tell_timed)
+    if options.certificate:
+        from nnverify.jobs.prove import solve_with_proof
+
+        result = solve_with_proof(problem, runtime, options, deadline, tell_timed)
+    else:
+        result = solve(problem, runtime, options, deadline, tell_timed, hire)
     scene = scene_of(result.witness, problem) if result.witness else None
-    warnings = _warnings(problem, result.verdict)
+    warnings = warnings_of(problem, result.verdict)
     return result._replace(statistics=timed(result.statistics), warnings=warnings, scene=scene, arithmetic=arithmetic)
 
 
@@ -186,7 +191,7 @@ def _require_bounds(query: Query, prop: Property) -> None:
             raise InputError(prop.path, f"{cause}; on a small network, --engine smt needs none")
 
 
-def _warnings(problem: Problem, verdict: Verdict) -> tuple[str, ...]:
+def warnings_of(problem: Problem, verdict: Verdict) -> tuple[str, ...]:
     prop = problem.property
     if problem.cases and not any(kind == "Y" for atom in atoms(prop.formula) for (kind, _), _ in atom.form):
         return (f"{prop.path}: nothing is asserted of any output; is the file complete?",)

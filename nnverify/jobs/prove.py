@@ -1,17 +1,14 @@
 """A verification whose `unsat` comes with a certificate. It runs inside a worker."""
 
-from functools import partial
-
 from nnverify.certificate.assemble import assemble
 from nnverify.certificate.file import Certificate, encode
-from nnverify.certificate.statement import WITHOUT, Statement, digests, state
-from nnverify.ir.errors import UnsuitedError
+from nnverify.certificate.statement import Statement, digests, state
 from nnverify.ir.formula import all_of, any_of
 from nnverify.ir.options import Options
 from nnverify.ir.problem import Case, Problem
 from nnverify.ir.proof import NO_STEPS, Proof, Steps
 from nnverify.ir.result import Result, Statistics, Verdict
-from nnverify.jobs.decide import Tell, decide, precision_of, search, with_evaluated
+from nnverify.jobs.decide import Tell, precision_of, search, with_evaluated
 from nnverify.jobs.runtime import Runtime
 from nnverify.passes.prepare import prepare
 
@@ -21,7 +18,6 @@ _NO_STEP = "the property holds, but a part of the proof cannot be stated in a ce
 
 def solve_with_proof(problem: Problem, runtime: Runtime, options: Options, deadline: float, tell: Tell) -> Result:
     """The rewrites and the bounds that have no proof step are left out."""
-    _require_steps(options)
     precision = precision_of(options, problem.model)
     statement = state(problem, precision)
     cases = tuple(Case(box, any_of(map(all_of, clauses))) for box, clauses in statement.cases)
@@ -38,18 +34,8 @@ def solve_with_proof(problem: Problem, runtime: Runtime, options: Options, deadl
     return _certified(result, problem, statement, options, steps)
 
 
-def _require_steps(options: Options) -> None:
-    given = {"engine": ("milp", "smt"), "tighten": ("interval", "lp", "milp"), "bound": ("lp",)}
-    for name, values in given.items():
-        if (value := getattr(options, name)) in values:
-            raise UnsuitedError(f"--{name} {value} cannot give a certificate", WITHOUT)
-
-
 def _certified(result: Result, problem: Problem, statement: Statement, options: Options, steps: Steps | None) -> Result:
     if steps is None:
         return result._replace(verdict=Verdict.UNKNOWN, reason=_NO_STEP)
     certificate = encode(Certificate(options.arithmetic, digests(problem, statement), steps))
     return result._replace(certificate=certificate, trusts=with_evaluated("", problem.model))
-
-
-prove = partial(decide, solver=solve_with_proof)

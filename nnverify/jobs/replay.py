@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnverify.ir.formula import And, Assignment, Atom, Formula, double_above, reasons, with_products
-from nnverify.ir.problem import Box, Problem
+from nnverify.ir.problem import Box, Problem, Property
 from nnverify.ir.query import Candidate, Query
 from nnverify.ir.result import MetConstraint, Witness
 from nnverify.jobs.runtime import Runtime
@@ -17,11 +17,42 @@ from nnverify.solvers.exact import nearest_double
 _ATTEMPTS = 64
 
 
-class Replay:
+class Confirmation:
+    """Whether given inputs are a counterexample."""
+
+    def __init__(self, runtime: Runtime, prop: Property) -> None:
+        self._runtime, self._property = runtime, prop
+
+    def witness(self, inputs: Vector, outputs: Vector) -> Witness | None:
+        """It must hold both for the graph as written and as onnxruntime optimises it by default."""
+        if self._met(inputs, outputs) is None:
+            return None
+        outputs = self._runtime.run(inputs, optimised=True)
+        if (met := self._met(inputs, outputs)) is None:
+            return None
+        values, name = self._exact_values(inputs, outputs), self._property.name
+        telling = [atom for atom in met if len(atom.form) > 1 or atom.form[0][0][0] == "Y"]
+        telling.sort(key=lambda atom: atom.is_on_inputs)  # two networks may share thousands of inputs
+        constraints = tuple(MetConstraint(atom.text(name), 0 - nearest_double(atom.excess(values))) for atom in telling)
+        return Witness(tuple(inputs.tolist()), tuple(outputs.tolist()), constraints, self._property.tensors)
+
+    def _met(self, inputs: Vector, outputs: Vector) -> list[Atom] | None:
+        executed = np.append(self._runtime.rounded(inputs), outputs)
+        if any(dtype.kind != "f" and np.any(executed[part] != inputs[part]) for part, dtype in self._runtime.types):
+            return None  # a fraction is no integer, even rounded
+        if not (np.isfinite(executed).all() and self._property.box.admits(inputs).all()):
+            return None
+        return reasons(self._property.formula, self._exact_values(inputs, outputs))
+
+    def _exact_values(self, inputs: Vector, outputs: Vector) -> Assignment:
+        return with_products({"X": inputs.tolist(), "Y": outputs.tolist()}, self._property.products)
+
+
+class Replay(Confirmation):
     def __init__(self, runtime: Runtime, problem: Problem, query: Query, seed: int) -> None:
         """The query's cases are the problem's, though it may state them of the logits."""
-        self._runtime, self._query, self._seed = runtime, query, seed
-        self._property, self._cases = problem.property, problem.cases
+        super().__init__(runtime, problem.property)
+        self._query, self._seed, self._cases = query, seed, problem.cases
         self._leaders = slice(None) if problem.leaders is None else problem.leaders
 
     def __call__(self, candidate: Candidate) -> Witness | None:
@@ -34,14 +65,11 @@ class Replay:
             point = self._representable(point, box)
             outputs = self._runtime.run(inputs := point[self._leaders])
             margin = _margin(self._cases[candidate.case].formula, self._rounded_values(inputs, outputs))
-            if not margin > 0 and (witness := self._witness(inputs, outputs)):
+            if not margin > 0 and (witness := self.witness(inputs, outputs)):
                 return witness
             if margin <= least:
                 best, least = point, margin
         return None
-
-    def _exact_values(self, inputs: Vector, outputs: Vector) -> Assignment:
-        return with_products({"X": inputs.tolist(), "Y": outputs.tolist()}, self._property.products)
 
     def _rounded_values(self, inputs: Vector, outputs: Vector) -> dict[str, Vector]:
         if not self._property.products:
@@ -67,27 +95,6 @@ class Replay:
         double = np.clip(point, lower, upper)
         typed = np.concatenate([_nearest(double[p], lower[p], upper[p], dtype) for p, dtype in self._runtime.types])
         return np.where(box.admits(typed), typed, np.where(double - lower <= upper - double, lower, upper))
-
-    def _witness(self, inputs: Vector, outputs: Vector) -> Witness | None:
-        """It must hold both for the graph as written and as onnxruntime optimises it by default."""
-        if self._met(inputs, outputs) is None:
-            return None
-        outputs = self._runtime.run(inputs, optimised=True)
-        if (met := self._met(inputs, outputs)) is None:
-            return None
-        values, name = self._exact_values(inputs, outputs), self._property.name
-        telling = [atom for atom in met if len(atom.form) > 1 or atom.form[0][0][0] == "Y"]
-        telling.sort(key=lambda atom: atom.is_on_inputs)  # two networks may share thousands of inputs
-        constraints = tuple(MetConstraint(atom.text(name), 0 - nearest_double(atom.excess(values))) for atom in telling)
-        return Witness(tuple(inputs.tolist()), tuple(outputs.tolist()), constraints, self._property.tensors)
-
-    def _met(self, inputs: Vector, outputs: Vector) -> list[Atom] | None:
-        executed = np.append(self._runtime.rounded(inputs), outputs)
-        if any(dtype.kind != "f" and np.any(executed[part] != inputs[part]) for part, dtype in self._runtime.types):
-            return None  # a fraction is no integer, even rounded
-        if not (np.isfinite(executed).all() and self._property.box.admits(inputs).all()):
-            return None
-        return reasons(self._property.formula, self._exact_values(inputs, outputs))
 
 
 def _margin(formula: Formula, values: dict[str, Vector]) -> float:

@@ -1,7 +1,6 @@
 """One verification whose search is spread over a Dask cluster. It runs inside a worker, which is the Dask client."""
 
 import time
-from functools import partial
 
 from nnverify.engines import choose_engine
 from nnverify.engines.auto import plan
@@ -12,7 +11,7 @@ from nnverify.ir.query import Query
 from nnverify.ir.result import Result, Verdict
 from nnverify.jobs.cluster.connection import Cluster, ClusterError, WorkersDiedError
 from nnverify.jobs.cluster.engine import ENGINE, RemoteEngine
-from nnverify.jobs.decide import Crew, Tell, decide, local_crew, solve
+from nnverify.jobs.decide import Crew, Tell, decide, local_crew
 
 _TASKS_PER_SEAT = 2  # one waits while one runs, which hides the round trip
 
@@ -22,6 +21,8 @@ def spread(models: Models, property_path: str, options: Options, address: str, d
         raise InputError("--scheduler", f"only {ENGINE} can be spread over a cluster, and {options.engine} cannot")
     if options.trace:
         raise InputError("--scheduler", "a search that is spread over a cluster has no --trace")
+    if options.certificate:
+        raise InputError("--scheduler", "a search that is spread over a cluster cannot give a certificate")
     cluster = Cluster(address)
 
     def hire(query: Query, options: Options, tell: Tell) -> Crew:
@@ -36,6 +37,6 @@ def spread(models: Models, property_path: str, options: Options, address: str, d
         return Crew(RemoteEngine(cluster, query, options), None, _TASKS_PER_SEAT * (options.workers or cluster.seats()))
 
     try:
-        return decide(models, property_path, options, deadline, tell, solver=partial(solve, hire=hire))
+        return decide(models, property_path, options, deadline, tell, hire=hire)
     except (ClusterError, WorkersDiedError) as error:
         return Result(Verdict.ERROR, str(error))

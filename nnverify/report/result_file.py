@@ -48,12 +48,12 @@ def serialise_assignments(folder: str, witness: Witness) -> None:
         write_output(os.path.join(folder, f"{tensor.name}.pb"), content)
 
 
-def clear_result(path: str, inputs: Iterable[str]) -> None:
+def clear_result(path: str, inputs: Iterable[str], what: str = "result") -> None:
     """Remove a stale result, and fail now rather than after the search if a new one cannot be written."""
     if os.path.exists(path) and any(os.path.exists(other) and os.path.samefile(path, other) for other in inputs):
-        raise InputError(path, "is an input of this run, so it cannot be the result file")
+        raise InputError(path, f"is an input of this run, so it cannot be the {what} file")
     if not _is_stream(path):
-        write_output(path, b"")
+        write_output(path, b"", what)
         os.unlink(os.path.realpath(path))
 
 
@@ -76,7 +76,7 @@ def _is_stream(path: str) -> bool:
     return is_special or os.path.abspath(path).startswith(("/dev/std", "/dev/fd/"))
 
 
-def write_output(path: str, content: bytes) -> None:
+def write_output(path: str, content: bytes, what: str = "result") -> None:
     try:
         if _is_stream(path):
             with open(path, "ab") as stream:
@@ -84,4 +84,4 @@ def write_output(path: str, content: bytes) -> None:
         else:
             write_atomically(os.path.realpath(path), content)
     except OSError as error:
-        raise InputError(path, f"the result cannot be written ({error.strerror})") from None
+        raise InputError(path, f"the {what} cannot be written ({error.strerror})") from None

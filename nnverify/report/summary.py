@@ -19,7 +19,9 @@ def explanation(result: Result, options: Options, seconds: float) -> list[str]:
     if result.verdict == Verdict.ERROR:
         return [*lines, f"error: {' '.join(result.reason.splitlines())}"]
     if result.witness:
-        return lines + _explain_witness(result.witness, seconds)
+        return lines + _explain_witness(
+            result.witness, f"Found a counterexample, and confirmed it in onnxruntime ({seconds:.2f} s):"
+        )
     if result.verdict == Verdict.UNSAT:
         effort = f"{counted(result.statistics.subproblems, 'subproblem')}, {seconds:.2f} s"
         lines.append(
@@ -27,6 +29,16 @@ def explanation(result: Result, options: Options, seconds: float) -> list[str]:
         )
         return lines + _trust(result)
     return [*lines, f"Not decided: {result.reason}.", progress_text(result.statistics)]
+
+
+def check_explanation(path: str, result: Result, seconds: float) -> list[str]:
+    if result.witness:
+        return _explain_witness(result.witness, f"The witness is a counterexample in onnxruntime ({seconds:.2f} s):")
+    if result.verdict != Verdict.UNSAT:
+        return [f"{path} shows nothing: {result.reason}."]
+    effort = f"{counted(result.statistics.subproblems, 'step')}, {seconds:.2f} s"
+    proved = f"The certificate proves that no input violates the property, in {ARITHMETIC[str(result.arithmetic)]}"
+    return [*(f"warning: {warning}" for warning in result.warnings), f"{proved} ({effort}).", *_trust(result)]
 
 
 def bounds_explanation(result: Result, options: Options) -> list[str]:
@@ -70,13 +82,13 @@ def json_text(result: Result, options: Options, files: dict[str, str], seconds: 
     return json.dumps(document, indent=2) + "\n"
 
 
-def _explain_witness(witness: Witness, seconds: float) -> list[str]:
+def _explain_witness(witness: Witness, heading: str) -> list[str]:
     met = [
         f"  meets {text}, " + (f"by {margin:.6g}" if margin else "with equality")
         for text, margin in witness.constraints
     ]
     return [
-        f"Found a counterexample, and confirmed it in onnxruntime ({seconds:.2f} s):",
+        heading,
         f"  inputs   {_values(witness, 'X', witness.inputs)}",
         f"  outputs  {_values(witness, 'Y', witness.outputs)}",
         *met[:_SHOWN],

@@ -39,10 +39,12 @@ class Notes:
         rows, ends, columns = np.abs(batch.goal) - 1, (batch.goal < 0).astype(int), np.arange(len(owners))
         is_tighter = least > np.where(ends, -batch.upper[rows, columns], batch.lower[rows, columns])
         self.refuted(beyond, optimum, is_tighter)
-        for owner in np.unique(owners[is_tighter]):
+        for owner in set(owners[is_tighter].tolist()):
             own = is_tighter & (owners == owner)
             points = least[own] * np.sign(batch.goal[own])
-            goals[owner] = self.proof.lemmas(goals[owner], self.variables[rows[own]], ends[own], points, beyond[own])
+            goals[owner] = self.proof.lemmas(
+                int(goals[owner]), self.variables[rows[own]], ends[own], points, beyond[own]
+            )
 
     def cuts(self, goal: int) -> int:
         """A cut h − a·v ≤ c defines a variable, and bounds it in each phase of its owner."""

@@ -16,6 +16,7 @@ from nnverify.ir.errors import InputError
 from nnverify.ir.result import Verdict
 from nnverify.jobs.batch.instances import Instance
 from nnverify.jobs.pool.task import Answer, Task
+from nnverify.report.certificates import certificate_in, clear_certificate, write_certificate
 from nnverify.report.result_file import result_text
 from nnverify.report.results_csv import Outcome, csv_row
 from nnverify.storage import append_whole, write_atomically
@@ -29,7 +30,8 @@ _Record = dict[str, Any]
 class Folder:
     """A context manager, which holds the folder against other batches."""
 
-    def __init__(self, path: str, instances: list[Instance], category: str) -> None:
+    def __init__(self, path: str, instances: list[Instance], category: str, certificates: str | None = None) -> None:
+        self._certificates = certificates
         self._path, self._instances, self._category = Path(path), instances, category
         self._open = ExitStack()
         self.outcomes: dict[int, Outcome] = {}
@@ -55,6 +57,9 @@ class Folder:
         moved_to = None if is_resumed else self._move_aside()
         if is_resumed:
             self._keep_what_still_holds()
+        for number, instance in enumerate(self._instances):
+            if number not in self.outcomes and (certificate := self._certificate_path(instance)):
+                clear_certificate(certificate)
         self.write_table()
         self._journal = self._open.enter_context((self._path / JOURNAL).open("ab", buffering=0))
         self._table = self._open.enter_context((self._path / TABLE).open("ab", buffering=0))
@@ -65,12 +70,15 @@ class Folder:
         """The journal comes second, so that it never vouches for a result file that is not there."""
         instance, result = self._instances[number], answer.result
         content = result_text(result).encode()
+        if certificate := self._certificate_path(instance):
+            write_certificate(certificate, result)
         write_atomically(str(self._result_path(instance.name)), content)
         record = {
             "format": JOURNAL_FORMAT,
             "nnverify": __version__,
             "file": instance.name,
             "file_sha256": hashlib.sha256(content).hexdigest(),
+            "certificate_sha256": hashlib.sha256(result.certificate).hexdigest() if result.certificate else None,
             "model": instance.model,
             "property": instance.property,
             "inputs": _inputs(task) if task else None,
@@ -96,6 +104,10 @@ class Folder:
     def _result_path(self, name: str) -> Path:
         return self._path / RESULTS / os.path.basename(name)
 
+    def _certificate_path(self, instance: Instance) -> str | None:
+        name = self._result_path(instance.name).stem
+        return None if self._certificates is None else certificate_in(self._certificates, name)
+
     def _records(self) -> Iterator[_Record]:
         """A damaged line is skipped, which only means that its instance is done again."""
         with suppress(FileNotFoundError), open(self._path / JOURNAL, "rb") as journal:
@@ -118,12 +130,14 @@ class Folder:
                 self._result_path(instance.name).unlink(missing_ok=True)
 
     def _still_holds(self, instance: Instance, record: _Record) -> bool:
+        certificate = self._certificate_path(instance) if record["verdict"] == Verdict.UNSAT else None
         return (
             not isinstance(instance.request, str)
             and record["verdict"] != Verdict.ERROR
             and record["nnverify"] == __version__
             and record["inputs"] == _inputs(instance.request.task())
-            and record["file_sha256"] == hashlib.sha256(self._result_path(instance.name).read_bytes()).hexdigest()
+            and record["file_sha256"] == _digest(self._result_path(instance.name))
+            and (not certificate or record["certificate_sha256"] == _digest(Path(certificate)))
         )
 
     def _move_aside(self) -> Path | None:
@@ -138,6 +152,10 @@ class Folder:
         for name in present:
             (self._path / name).rename(target / name)
         return target
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _inputs(task: Task) -> _Record:

@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     category: str | None = None
     jobs: int | None = None
     scheduler: str | None = None
+    certificates: str | None = None  # their folder
 
 
 def run_batch(batch: Batch, tally: Tally) -> BatchSummary:
@@ -53,7 +54,7 @@ def work_through(
     # Connecting comes first, so that a wrong address leaves the folder as it is.
     cluster = _connect(batch.scheduler, batch.jobs) if batch.scheduler is not None else None
     try:
-        with Folder(batch.out, instances, category) as folder:
+        with Folder(batch.out, instances, category, batch.certificates) as folder:
             if moved_to := folder.begin(batch.resume):
                 tally.note(f"the earlier results are now in {moved_to}; --resume would have gone on from them")
             kept = len(folder.outcomes)

@@ -30,7 +30,9 @@ def _command(name: str, arguments: Sequence[str], options: Options) -> str:
     words = ["nnverify", name, *arguments]
     for field in fields(Options):
         flag, value = field.name.replace("_", "-"), getattr(options, field.name)
-        if value != field.default:
+        if field.name == "certificate":
+            words += ["--certificate", "proof.cert"] * value
+        elif value != field.default:
             text = str(value).removesuffix(".0")
             words += [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else [f"--{flag}", text]
     return shlex.join(words)

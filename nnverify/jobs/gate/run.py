@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 from nnverify.ir.errors import InputError
@@ -14,12 +15,16 @@ from nnverify.jobs.pool.local import LocalVenue
 from nnverify.jobs.pool.runner import StartError
 from nnverify.jobs.pool.snapshot import take_snapshot
 from nnverify.jobs.pool.task import Answer, Request, Task
+from nnverify.report.certificates import certificate_in, clear_certificate, write_certificate
 from nnverify.report.gate.files import clear_reports, write_reports
 from nnverify.report.gate.finding import Finding
+from nnverify.report.names import FileNames
 from nnverify.report.tally import Tally
 
 
-def run_gate(config: str | None, only: Sequence[str], out: str, jobs: int | None, tally: Tally) -> list[Finding]:
+def run_gate(
+    config: str | None, only: Sequence[str], out: str, jobs: int | None, tally: Tally, certificates: str | None
+) -> list[Finding]:
     """At least one finding. A gate file that cannot be used is a finding too, so that the reports show it."""
     try:
         clear_reports(out)
@@ -28,12 +33,15 @@ def run_gate(config: str | None, only: Sequence[str], out: str, jobs: int | None
             config = config or find_config()
             hashes = take_snapshot(config, is_model=False).hashes()
             checks = _selected(read_checks(config), only, config)
+            checks = checks if certificates is None else list(map(_certifying, checks))
         except InputError as error:
             findings = [Finding("gate file", Result(Verdict.ERROR, str(error)), gate_command(config))]
         else:
             findings = [_mistake(check, config) for check in checks if check.mistakes]
             try:
-                findings += _verify([check for check in checks if not check.mistakes], config, out, jobs, tally)
+                findings += _verify(
+                    [check for check in checks if not check.mistakes], config, out, jobs, tally, certificates
+                )
             except StartError as error:
                 findings.append(Finding("workers", Result(Verdict.ERROR, str(error)), gate_command(config)))
         write_reports(out, findings, hashes)
@@ -49,6 +57,15 @@ def _selected(checks: list[Check], only: Sequence[str], config: str) -> list[Che
     return [check for check in checks if not only or check.name in only]
 
 
+def _certifying(check: Check) -> Check:
+    from nnverify.properties.robustness import DataSet
+
+    mistakes = [
+        f"{key}: an accuracy cannot give a certificate" for key, own in check.stated if isinstance(own, DataSet)
+    ]
+    return check._replace(options=replace(check.options, certificate=True), mistakes=check.mistakes + mistakes)
+
+
 def _mistake(check: Check, config: str) -> Finding:
     """Only the gate can reproduce a mistake in its file, but `run` can show that a pattern names no file."""
     missing = (pair for pair in product(check.models, check.properties) if not all(map(os.path.exists, pair)))
@@ -57,10 +74,17 @@ def _mistake(check: Check, config: str) -> Finding:
     return Finding(check.name, Result(Verdict.ERROR, "; ".join(check.mistakes)), command)
 
 
-def _verify(checks: list[Check], config: str, out: str, jobs: int | None, tally: Tally) -> list[Finding]:
+def _verify(
+    checks: list[Check], config: str, out: str, jobs: int | None, tally: Tally, certificates: str | None
+) -> list[Finding]:
     entries = list(plan(checks, config, out, jobs))
     findings = {number: _judged(entry) for number, entry in enumerate(entries) if isinstance(entry, Finding)}
     pending = {number: entry for number, entry in enumerate(entries) if isinstance(entry, Pending)}
+
+    names, paths = FileNames(), {}
+    for number, (_, request, _) in pending.items() if certificates is not None else ():
+        paths[number] = certificate_in(str(certificates), names.for_pair(request.model, str(request.property)))
+        clear_certificate(paths[number])
 
     def deliver(number: int, task: Task | None, answer: Answer) -> None:
         name, request, sources = pending[number]
@@ -68,6 +92,9 @@ def _verify(checks: list[Check], config: str, out: str, jobs: int | None, tally:
         finding = _judged(
             Finding(name, answer.result, run_command(request), files, request.options, hashes, answer.seconds)
         )
+        if answer.result.certificate:
+            write_certificate(paths[number], answer.result)
+            finding = finding._replace(result=finding.result._replace(certificate=b""), certificate=paths[number])
         findings[number] = _with_counterexample(finding, out, bool(sources)) if answer.result.witness else finding
         tally.add(finding.result.verdict)
 

@@ -22,6 +22,7 @@ class Finding(NamedTuple):
     seconds: float = 0.0
     counterexample: str | None = None  # its path
     accuracy: Accuracy | None = None  # of a check on the certified accuracy
+    certificate: str | None = None  # its path
 
     @property
     def is_proved(self) -> bool:

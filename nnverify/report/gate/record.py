@@ -45,6 +45,7 @@ def _entry(finding: Finding) -> dict[str, Any]:
         "trusts": finding.result.trusts or None,
         "seconds": finding.seconds,
         "counterexample": finding.counterexample,
+        "certificate": finding.certificate,
         "accuracy": None if finding.accuracy is None else accuracy_totals(finding.accuracy),
         "command": finding.command,
     }
