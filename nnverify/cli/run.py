@@ -82,7 +82,7 @@ def _claim_outputs(
     """A stale one goes even if another is refused."""
     with ExitStack() as claims:
         if result_path is not None:
-            claims.callback(clear_result, result_path, [*models, prop])
+            claims.callback(clear_result, result_path, run_inputs(models, [prop]))
         if report is not None:
             claims.callback(claim_report, report, run_inputs(models, [prop]))
         if certificate is not None:
