@@ -132,6 +132,14 @@ def test_a_tie_is_proved_exactly(engine, model, box, holds, violated):
     assert not proves(steps, model, violated)
 
 
+@pytest.mark.parametrize("engine", COMPLETE[1:3])
+def test_a_sum_of_relus_is_never_negative_however_many_there_are(engine):
+    *hidden, (weights, _) = random_layers(np.random.default_rng(0), [20, 100, 100, 1])
+    model, text = mlp([*hidden, (np.abs(weights), [0.0])]), property_text(20, 1, [(-9, 9)] * 20, "(< Y_0 0)")
+    assert verify(model, text, 5, engine=engine, arithmetic="float32").verdict == "unsat"
+    assert proves(steps_for(model, text, engine=engine), model, text)
+
+
 def test_a_real_proof_of_a_float32_backdoor_does_not_cover_execution():
     model = model_of([node("Add", "x,big", "s"), node("Sub", "s,big", "y")], [1, 1], big=2.0**24)
     text = property_text(1, 1, [(0.25, 0.75)], "(<= Y_0 0.125)")

@@ -92,7 +92,7 @@ def test_no_cut_split_or_inference_loses_the_best_sample(seed):
         noise = np.random.default_rng(seed).normal(size=optimum.mu.shape) * (optimum.mu != 0) / 100
         assert not certify(dual, optimum)[0] > 0
         assert not certify(dual, optimum._replace(mu=optimum.mu + noise))[0] > 0
-        if (row := choose(dual, optimum, 3, Notes(NO_PROOF, dual), np.zeros(optimum.batch.width, int)))[0] < 0:
+        if (row := choose(dual, optimum, 3))[0] < 0:
             break
         optimum = maximise(dual, halves(dual, Splits.at(dual, optimum, optimum.bound, row, row)), 20, 0.3)
 

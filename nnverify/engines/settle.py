@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from nnverify.bounds.interval import interval_ranges
 from nnverify.bounds.linear import exported_ranges, linear_ranges, relu_inputs
 from nnverify.engines.roots import note_ranges, stated_ranges
 from nnverify.ir.interval import Interval
@@ -17,7 +18,8 @@ from nnverify.solvers.input_bounds import is_contradictory
 from nnverify.solvers.rational import OutOfBudgetError, RationalSolver
 
 UNBOUNDED = "its bounds are not finite"
-_FORMULA_BUDGET = 20_000
+FORMULA_BUDGET = 20_000
+_MAX_SIGNED_CASES = 1000  # a pass in NumPy for each of more would outweigh their search
 
 
 def settle(
@@ -31,21 +33,44 @@ def settle(
     `fused` has ranges on its box, if they are at hand. With `phases`, only the part that has those is settled.
     """
     ranges = exported_ranges(query, fused or linear_ranges(query.network, subproblem.box))
-    is_refuted = query.conditions.refuted(subproblem.case, ranges[-1].lower) and not _unbounded(query.exported, ranges)
-    if is_refuted or is_contradictory(*query.cases[subproblem.case], RationalSolver(_FORMULA_BUDGET)):
-        return Expansion(open=[] if is_stated(query, subproblem, fused, phases) else [subproblem])
+    if _is_refuted(query, subproblem.case, ranges, RationalSolver(FORMULA_BUDGET)):
+        return Expansion(open=[] if _is_stated(query, subproblem, fused, phases) else [subproblem])
     neurons = relu_inputs(query.network, fused) if fused else relu_inputs(query.exported, ranges)
     try:
         point = solve_exactly(query, subproblem.case, ranges[0], neurons, phases or {})
     except OutOfBudgetError:
         return Expansion(open=[subproblem])
     if point is None:  # which says nothing of an execution that rounds
-        is_proved = query.precision == REAL and is_stated(query, subproblem, fused, phases)
+        is_proved = query.precision == REAL and _is_stated(query, subproblem, fused, phases)
         return Expansion(open=[] if is_proved else [subproblem])
     return Expansion(open=[subproblem], candidates=[Candidate(subproblem.case, point[query.free])])
 
 
-def is_stated(
+def is_void(query: Query, whole: Subproblem, solver: RationalSolver) -> bool:
+    """Whether a case with a strict atom is proved before any search.
+
+    With relu(z) < 0, or a < b and b < a, the margin is 0 on a whole region, which no split closes and no probe hits.
+    """
+    conditions, case = query.conditions, whole.case
+    if not conditions.strict[conditions.atoms_of(case)].any():
+        return False
+    needs_signs = len(query.cases) <= _MAX_SIGNED_CASES
+    ranges = (
+        interval_ranges(query.exported, Interval(*query.cases[case].box[:2]), query.precision, {})
+        if needs_signs
+        else []
+    )
+    return _is_refuted(query, case, ranges, solver) and _is_stated(query, whole)
+
+
+def _is_refuted(query: Query, case: int, ranges: list[Interval], solver: RationalSolver) -> bool:
+    """By ranges of the exported graph, if there are any, or by the formula alone."""
+    if ranges and query.conditions.refuted(case, ranges[-1].lower) and not _unbounded(query.exported, ranges):
+        return True
+    return is_contradictory(*query.cases[case], solver)
+
+
+def _is_stated(
     query: Query,
     subproblem: Subproblem,
     fused: list[Interval] | None = None,

@@ -13,7 +13,7 @@ from nnverify.engines.input_bab import workspace as ws
 from nnverify.engines.input_bab.branch import BY_LOSS, BY_WIDTH
 from nnverify.engines.input_bab.kernel import explore
 from nnverify.engines.roots import note_clauses, note_ranges, root_ranges, trust_in_bounds
-from nnverify.engines.settle import is_stated, settle, settle_unbounded, too_close
+from nnverify.engines.settle import FORMULA_BUDGET, is_void, settle, settle_unbounded, too_close
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import entry_count
 from nnverify.ir.options import Options
@@ -23,13 +23,11 @@ from nnverify.ir.rounding import REAL
 from nnverify.native.arrays import Vector
 from nnverify.native.kernel import Kernel
 from nnverify.search.subproblem import Expansion, Subproblem
-from nnverify.solvers.input_bounds import is_contradictory
 from nnverify.solvers.rational import RationalSolver
 
 KERNEL = Kernel(explore)
 
 _MAX_NUMPY_ROOTS = 8
-_FORMULA_BUDGET = 10_000
 _SETTLE_WORK = 5_000_000
 # Once this many candidates have shown that there will be no proof, a failed one is no longer pursued.
 _MAX_LOST_CAUSES = 200
@@ -48,7 +46,7 @@ class InputBab:
         self._axis = BY_WIDTH if options.branch == "longest" else BY_LOSS
         self._idle_spaces: list[ws.Workspace] = []
         self._lost_causes = 0
-        self._rationals = RationalSolver(_FORMULA_BUDGET)
+        self._rationals = RationalSolver(FORMULA_BUDGET)
 
     def start(self) -> Expansion:
         query = self._query
@@ -73,12 +71,9 @@ class InputBab:
 
     def _root(self, case: int, use_numpy: bool) -> Subproblem | None:
         query, state, bound, goal = self._query, [np.zeros(_BOUNDS)], -np.inf, case
-        # Atoms such as a < b and b < a tie along a whole surface, which no split closes and no probe hits.
-        is_strict = query.conditions.strict[query.conditions.atoms_of(case)].any()
-        if is_strict and is_contradictory(*query.cases[case], self._rationals):
-            whole = Subproblem(case, query.box(case), bound, 0.0, None, goal)
-            if is_stated(query, whole):
-                return None
+        whole = Subproblem(case, query.box(case), bound, 1 / len(query.cases), None, goal)
+        if is_void(query, whole, self._rationals):
+            return None
         if use_numpy:
             ranges = root_ranges(query, case, self._options)
             goal = note_ranges(query, goal, ranges)
@@ -88,7 +83,7 @@ class InputBab:
                 note_clauses(query, case, goal, ranges)
                 return None
             state += self._numbering.bounds(ranges).part(slice(len(query.free), None))
-        return Subproblem(case, query.box(case), bound, 1 / len(query.cases), np.concatenate(state), goal)
+        return whole._replace(bound=bound, state=np.concatenate(state), goal=goal)
 
     def _follow_up(self, subproblem: Subproblem) -> Expansion:
         """For a subproblem that is unbounded, or whose candidate was no witness."""

@@ -14,13 +14,14 @@ from nnverify.engines.relu_bab.notes import Notes
 from nnverify.engines.relu_bab.root import Root
 from nnverify.engines.relu_bab.tree import Bundle, Outcome, Tree, margins
 from nnverify.engines.roots import note_clauses, note_ranges, root_ranges, trust_in_bounds
-from nnverify.engines.settle import settle, settle_unbounded
+from nnverify.engines.settle import FORMULA_BUDGET, is_void, settle, settle_unbounded
 from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.options import Options
 from nnverify.ir.query import Candidate, Clause, Query
 from nnverify.ir.result import Event, Step
 from nnverify.search.memory import free_bytes
 from nnverify.search.subproblem import Expansion, Subproblem, Undecided
+from nnverify.solvers.rational import RationalSolver
 
 _MOST_BYTES, _SHARE_OF_MEMORY = 2**30, 0.5  # for all trees and their open subproblems
 _LEAST_WORK = 2_000_000  # of a root or a leaf
@@ -47,6 +48,7 @@ class ReluBab:
         self._room = min(_MOST_BYTES, _SHARE_OF_MEMORY * free_bytes(options.memory_limit))
         self._lock, self._patience = threading.Lock(), 0.0
         self._work = 0  # since the last restart
+        self._rationals = RationalSolver(FORMULA_BUDGET)
 
     def start(self) -> Expansion:
         """A root is costly, so its work is counted in advance, and the attack has its share first."""
@@ -120,6 +122,8 @@ class ReluBab:
 
     def _open_case(self, subproblem: Subproblem) -> Expansion:
         query, case = self._query, subproblem.case
+        if is_void(query, subproblem, self._rationals):
+            return Expansion(nodes=1, work=_LEAST_WORK)
         ranges = root_ranges(query, case, self._options)
         work, goal = _LEAST_WORK + query.network.pass_work, note_ranges(query, subproblem.goal, ranges)
         note_clauses(query, case, goal, ranges)
