@@ -9,8 +9,8 @@ from test_verdicts import IDENTITY, NEGATED_RELU, SUM, TWINS
 
 from nnverify.bounds import linear
 from nnverify.bounds.relaxation import Relaxation
+from nnverify.certificate.arithmetic import Enclosure, rational
 from nnverify.certificate.arithmetic import Relaxation as CheckersRelaxation
-from nnverify.certificate.arithmetic import rational
 from nnverify.certificate.check import Checker, RejectedError
 from nnverify.certificate.file import Certificate, decode, encode
 from nnverify.certificate.statement import state
@@ -36,7 +36,9 @@ def proves(steps, model, text, arithmetic="real"):
     try:
         with np.errstate(all="ignore"):
             steps = decode("proof", encode(Certificate(arithmetic, {}, steps))).steps
-            Checker(state(load(model, text), REAL if arithmetic == "real" else FLOAT32), steps).run()
+            Checker(state(load(model, text), REAL if arithmetic == "real" else FLOAT32), steps).run(
+                1 + len(steps.kinds) % 2
+            )
     except (RejectedError, InputError):
         return False
     return True
@@ -211,8 +213,10 @@ def test_a_rounded_bound_lies_just_under_the_exact_one_and_that_under_all_sample
     mu = np.where(random.random(system.size) < 0.5, random.normal(size=system.size), np.nan)[None]
     exact_mu = np.where(mu == mu, rational(np.nan_to_num(mu)), np.nan)
     top = len(system.nodes) - 2
-    (rounded,), _ = CheckersRelaxation(system, ranges).least({top: np.ones((1, 1))}, goal, mu)
-    (exact,), _ = CheckersRelaxation(system, rational(ranges)).least({top: rational(np.ones((1, 1)))}, goal, exact_mu)
+    (rounded,), _ = CheckersRelaxation(Enclosure(system, ranges), ranges).least({top: np.ones((1, 1))}, goal, mu)
+    (exact,), _ = CheckersRelaxation(Enclosure(system, ranges), rational(ranges)).least(
+        {top: rational(np.ones((1, 1)))}, goal, exact_mu
+    )
     assert exact - 1e-9 * scale < rounded < exact <= forward(layers, points)[-1].min()
 
 

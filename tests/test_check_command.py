@@ -14,6 +14,7 @@ from batches import VIOLATED as VIOLATED_ROW
 from batches import write_list
 from support import ROOT, SPECS, cli, mlp, model_of, node, property_text, save, verify
 
+import nnverify
 from nnverify.ir.errors import InputError
 from nnverify.jobs.check import check
 
@@ -170,6 +171,13 @@ def test_a_batch_writes_a_certificate_for_each_unsat_and_resumes_by_them(tmp_pat
     assert cli(*command, cwd=tmp_path).returncode == 0
     assert path.name == "textbook__textbook_holds.cert"
     assert checked(tmp_path, (MODEL, HOLDS), path.read_bytes()).verdict == "unsat"
+
+
+def test_the_api_writes_a_certificate(tmp_path):
+    assert nnverify.verify(MODEL, HOLDS, certificate=(path := tmp_path / "proof.cert"))
+    assert checked(tmp_path, (MODEL, HOLDS), path.read_bytes()).verdict == "unsat"
+    assert not nnverify.verify(MODEL, VIOLATED, certificate=path)
+    assert not path.exists()
 
 
 def test_a_gate_records_its_certificates(tmp_path):

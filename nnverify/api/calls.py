@@ -16,15 +16,18 @@ from nnverify.api import workers
 from nnverify.api.answers import Answer, Bounds, answer_of
 from nnverify.data.samples import Source
 from nnverify.ir.accuracy import Accuracy
+from nnverify.ir.declared import model_files
 from nnverify.ir.errors import InputError
 from nnverify.ir.options import Options, option_mistakes
 from nnverify.ir.radius import GAP, SECONDS, Radius
 from nnverify.ir.result import Brackets, Result, Verdict
+from nnverify.jobs.inputs import run_inputs
 from nnverify.properties.regions import Equivalent
 from nnverify.properties.robustness import DataSet, Neighbourhood
 from nnverify.properties.settings import Settings
 from nnverify.properties.statement import Claim
 from nnverify.properties.terms import Condition, Where
+from nnverify.report.certificates import clear_certificate, write_certificate
 from nnverify.report.progress import Latest
 from nnverify.report.tally import Tally
 
@@ -38,10 +41,18 @@ _FAULTS = ("internal error", "out of memory", "the worker process")  # how error
 
 
 def verify(
-    model: Model | Mapping[str, Model], prop: Path | Claim, *, timeout: float | None = None, **options: Any
+    model: Model | Mapping[str, Model],
+    prop: Path | Claim,
+    *,
+    timeout: float | None = None,
+    certificate: Path | None = None,
+    **options: Any,
 ) -> Answer:
-    """Prove a property or find a counterexample. A VNN-LIB file with several networks takes a model for each name."""
-    return _verify("decide", model, prop, _options(options, timeout))
+    """Prove a property or find a counterexample. A VNN-LIB file with several networks takes a model for each name.
+
+    After `unsat`, the file `certificate` holds a proof that `nnverify check` confirms.
+    """
+    return _verify("decide", model, prop, _options(options, timeout), certificate)
 
 
 def assert_verified(
@@ -103,15 +114,21 @@ def certify(
         return job(call.path(model), data_set, options, tally, jobs=jobs)
 
 
-def _verify(job: str, model: Model | Mapping[str, Model], prop: Path | Claim, options: Options) -> Answer:
+def _verify(
+    job: str, model: Model | Mapping[str, Model], prop: Path | Claim, options: Options, certificate: Path | None = None
+) -> Answer:
     if not isinstance(prop, str | os.PathLike | Claim):
         raise TypeError(f"a property is a path, Implies(given, then) or a ready-made one, not {type(prop).__name__}")
-    with _Call(options) as call:
+    with _Call(replace(options, certificate=certificate is not None)) as call:
         models = (
             {name: call.path(each) for name, each in model.items()} if isinstance(model, Mapping) else call.path(model)
         )
         source = replace(prop, other=call.path(prop.other)) if isinstance(prop, Equivalent) else prop
-        result, _ = call.run(job, (models, source if isinstance(source, Claim) else os.fspath(source)), None)
+        files = [] if isinstance(source, Claim) else [os.fspath(source)]
+        if certificate is not None:
+            clear_certificate(os.fspath(certificate), run_inputs(model_files(models), files))
+        result, _ = call.run(job, (models, *(files or [source])), None)
+        write_certificate(os.fspath(certificate or ""), result)
         return answer_of(result, options, time.monotonic() - call.started)
 
 

@@ -1,5 +1,6 @@
 """Proof steps, as kernels write them: into fixed tables, which Python then moves to the `Proof`."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +79,15 @@ def add_step(journal: Journal, kind: int, subject: int, point: float) -> None:
         own, journal.points[step] = journal.steps[step], point
         own[_KIND], own[_GOAL], own[_SUBJECT], own[_ROW_COUNT] = kind, journal.counts[GOAL], subject, 0
         journal.counts[_STEPS], journal.counts[GOAL] = step + 1, journal.counts[_FIRST_CHILD] + 2 * step
+
+
+@apart
+def shortened(bound: float) -> float:
+    """A lower bound, rounded down to twelve bits. That costs a search nothing, and halves its certificate."""
+    if not 2.0**-900 < abs(bound) < math.inf:
+        return bound
+    unit = 2.0 ** (np.floor(math.log2(abs(bound))) - 11)
+    return min(bound, np.floor(bound / unit) * unit)
 
 
 @apart

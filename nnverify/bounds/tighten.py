@@ -3,7 +3,7 @@
 import math
 
 from nnverify.bounds.backward import MINIMUM, WORK, Backward, add_row, begin, descend, minimise, read_plane
-from nnverify.bounds.journal import is_kept, note_narrowing
+from nnverify.bounds.journal import is_kept, note_narrowing, shortened
 from nnverify.bounds.neurons import is_unstable, relax
 from nnverify.bounds.planes import constrained_minimum
 from nnverify.bounds.relaxation import row_slack
@@ -109,7 +109,10 @@ def _bound_batch(system: System, state: Backward, lower: Vector, upper: Vector, 
     minimise(system, state, lower, upper)
     for lane in range(count):
         neuron = state.batch[lane]
-        narrow(lower, upper, neuron, state.totals[MINIMUM, lane], -state.totals[MINIMUM, lane + BATCH])
+        least, most = state.totals[MINIMUM, lane], -state.totals[MINIMUM, lane + BATCH]
+        if is_kept(state.journal):
+            least, most = shortened(least), -shortened(-most)
+        narrow(lower, upper, neuron, least, most)
         if state.bundle.cuts[0] > 0 and system.inputs <= MAX_LP_INPUTS and is_unstable(system, lower, upper, neuron):
             least = _minimum_within_cuts(system, state, lower, upper, lane)
             most = -_minimum_within_cuts(system, state, lower, upper, lane + BATCH) if least < 0 else math.inf

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from nnverify.ir.matrix import Sparse, absolute, sparse
+from nnverify.ir.matrix import Sparse, absolute, compact, sparse
 from nnverify.ir.network import Affine, Node, Relu, Term
-from nnverify.ir.rounding import TINY, below, own_gamma
+from nnverify.ir.rounding import TINY, above, below, own_gamma
 from nnverify.native.arrays import Floats, Indices
 
 rational: Any = np.frompyfunc(Fraction, 1, 1)
@@ -22,8 +22,10 @@ rational: Any = np.frompyfunc(Fraction, 1, 1)
 class System:
     """A network of affine maps and ReLUs. Its variables are its inputs, and then what each ReLU reads."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
-        self.nodes, self.size = nodes, 0
+    def __init__(self, nodes: Sequence[Node], forms: int) -> None:
+        """From the node `forms` on, nothing may read a ReLU: it is there to make variables of an affine node."""
+        self.nodes, self.forms, self.size = nodes, forms, 0
+        self.relus = {index: node.source for index, node in enumerate(nodes) if isinstance(node, Relu)}
         self.spans: dict[int, slice] = {}  # the variables of node 0 and of each ReLU
         for index, node in enumerate(nodes):
             if not isinstance(node, Affine):
@@ -32,6 +34,24 @@ class System:
         # Eight times what the longest sum needs, which also pays for the rounding of the error bounds themselves.
         self.gamma = own_gamma(4 * sum(node.size + len(getattr(node, "terms", ())) for node in nodes))
         self.sizes = [[absolute(term.weights) for term in getattr(node, "terms", ())] for node in nodes]
+
+    def extended(
+        self, ranges: Floats, count: int, rows: Indices, variables: Indices, weights: Floats
+    ) -> tuple["System", Floats]:
+        """With so many new variables, each a weighted sum of inputs and of ReLUs' outputs. Also their ranges."""
+        terms = []
+        for index, span in self.spans.items():
+            if (
+                index < self.forms
+                and (own := (span.start <= variables) & (variables < span.stop) & (weights != 0)).any()
+            ):
+                entries = rows[own], variables[own] - span.start, weights[own]
+                terms.append(Term(index, compact(Sparse.summing((count, span.stop - span.start), *entries))))
+        system = System(
+            [*self.nodes, Affine.exact(terms, np.zeros(count)), Relu(len(self.nodes), count, "")], self.forms
+        )
+        (implied,) = Enclosure(system, np.pad(ranges, [(0, 0), (0, count)])[None]).ranges
+        return system, np.hstack([ranges, implied[:, self.size :]])
 
 
 @lru_cache(256)
@@ -79,9 +99,9 @@ class Enclosure:
 class Relaxation:
     """Linear bounds on some goals: in doubles, rounded down, or exact if their ranges are rationals."""
 
-    def __init__(self, system: System, ranges: Any) -> None:
-        self.system, self.is_exact = system, ranges.dtype == object
-        self.enclosure = Enclosure(system, ranges.astype(float))
+    def __init__(self, enclosure: Enclosure, ranges: Any, ancestors: Indices | None = None) -> None:
+        """The enclosure is of the same goals, or has an ancestor of each."""
+        self._enclosure, self._ancestors, self.is_exact = enclosure, ancestors, ranges.dtype == object
         self._lower, self._upper = lower, upper = ranges[:, 0], ranges[:, 1]
         zero = rational(0) if self.is_exact else 0.0
         # h = max(z, 0) and g = max(−z, 0): their least values, and how far each can grow from there.
@@ -98,14 +118,15 @@ class Relaxation:
 
         Also returns the multipliers a that reach the inputs. Moving x_i by d from its best end adds |a_i|·d.
         """
-        system, enclosure = self.system, self.enclosure
+        enclosure, system = self._enclosure, self._enclosure.system
+        wider = goals if self._ancestors is None else self._ancestors[goals]
         gamma, number = (0, rational) if self.is_exact else (system.gamma, np.asarray)
         total, paid = number(np.zeros(len(goals))), number(np.zeros(len(goals)))
 
         def hand_down(source: int, multipliers: Any) -> None:
             if source in pending:
                 multipliers = multipliers + pending[source]
-                paid[:] += gamma * _dot(np.abs(multipliers), number(enclosure.extents[source][goals]))
+                paid[:] += gamma * _dot(np.abs(multipliers), number(enclosure.extents[source][wider]))
             pending[source] = multipliers
 
         for index in range(max(pending, default=len(system.nodes) - 1), 0, -1):
@@ -113,7 +134,7 @@ class Relaxation:
             if isinstance(node, Affine) and np.any(lam):
                 terms, is_whole = _in_rationals(node) if self.is_exact else (node.terms, False)
                 total += lam @ number(node.bias)
-                paid += 0 if is_whole else _dot(np.abs(lam), number(enclosure.slack[index][goals]))
+                paid += 0 if is_whole else _dot(np.abs(lam), number(enclosure.slack[index][wider]))
                 for term in terms:
                     hand_down(term.source, lam @ term.weights)
             elif isinstance(node, Relu):
@@ -124,14 +145,23 @@ class Relaxation:
                     nearest = (lam - mu) * self._h[own] + mu * self._g[own]
                     total += nearest.sum(axis=1)
                     paid += gamma * np.abs(nearest).sum(axis=1)
-                paid -= np.minimum(np.minimum((lam - mu) * self._rise[own], mu * self._fall[own]), 0).sum(axis=1)
+                paid -= np.einsum(
+                    "ij->i", np.minimum(np.minimum((lam - mu) * self._rise[own], mu * self._fall[own]), 0)
+                )
                 hand_down(node.source, mu)
 
         own = goals, system.spans[0]
         slopes = pending.get(0, 0 * self._lower[own])
         cheapest = np.minimum(slopes * self._lower[own], slopes * self._upper[own])
         least = total + cheapest.sum(axis=1) - (paid + gamma * np.abs(cheapest).sum(axis=1)) * (1 + gamma)
-        return least if self.is_exact else below(least - TINY * enclosure.largest[goals]), slopes
+        return least if self.is_exact else below(least - TINY * enclosure.largest[wider]), slopes
+
+
+def clipped(boxes: Floats, least: Floats, slopes: Floats) -> Floats:
+    """The part of each box where least + Σ|a_i|·d_i can be at most 0. A NaN clips nothing."""
+    lower, upper, reach = boxes[:, 0], boxes[:, 1], above(-least[:, None] / np.abs(slopes))
+    lowest = np.fmax(lower, np.where(slopes < 0, below(upper - reach), lower))
+    return np.stack([lowest, np.fmin(upper, np.where(slopes > 0, above(lower + reach), upper))], axis=1)
 
 
 def _dot(a: Any, b: Any) -> Any:

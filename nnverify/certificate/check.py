@@ -5,18 +5,17 @@ Goals that need a pass through the network wait until there are enough of them t
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnverify.certificate.arithmetic import Enclosure, Relaxation, System, rational
+from nnverify.certificate.arithmetic import Enclosure, Relaxation, System, clipped, rational
 from nnverify.certificate.statement import Clause, Statement
 from nnverify.ir.formula import double_above
-from nnverify.ir.matrix import Sparse, compact
-from nnverify.ir.network import Affine, Relu, Term
 from nnverify.ir.proof import ANY_CLAUSE, BOUND, CHILDREN, CHOOSE, DEFINE, EXACT, NARROW, SPLIT, Steps, ranges_from
-from nnverify.ir.rounding import above, below
 from nnverify.native.arrays import Floats, Indices
 
 _BATCH_ENTRIES = 2**17
@@ -31,9 +30,10 @@ class Goal(NamedTuple):
 
     step: int
     case: int
-    clauses: int  # as bits
+    clauses: int  # as bits; with none, there is nothing to show
     system: System
     ranges: Floats
+    wider: Floats  # the ranges of an ancestor, which are good enough to bound rounding errors
 
 
 def _require(condition: Any, step: Any, cause: str) -> None:
@@ -42,64 +42,64 @@ def _require(condition: Any, step: Any, cause: str) -> None:
         raise RejectedError(f"step {np.broadcast_to(step, np.shape(condition)).flat[np.argmin(condition)]}: {cause}")
 
 
-def _width(system: System) -> int:
-    return max(64, _BATCH_ENTRIES // system.size)
-
-
 class Checker:
     def __init__(self, statement: Statement, steps: Steps) -> None:
         self._statement, self._steps, children = statement, steps, CHILDREN[steps.kinds]
-        # Steps come level by level, so every step but a case's own has one parent.
-        self._child = (len(statement.cases) + children.cumsum() - children).tolist()
         if len(statement.cases) + children.sum() != len(children):
             raise RejectedError("its steps do not form one whole tree for each box of the property")
+        # Steps come level by level, so every step but a case's own has one parent.
+        self._first_child = (len(statement.cases) + children.cumsum() - children).tolist()
         self._first_row = steps.row_counts.cumsum() - steps.row_counts
         self._first_value = steps.lengths.cumsum() - steps.lengths
 
-    def run(self) -> None:
-        roots, rules = self._roots(), {NARROW: self._narrow, BOUND: self._bound}
+    def run(self, threads: int = 1) -> None:
+        roots, kinds, rules = self._roots(), self._steps.kinds.tolist(), {NARROW: self._narrow, BOUND: self._bound}
         goals: list[Goal] = []
         waiting: dict[tuple[int, System], list[Goal]] = {}
-        while (goal := goals.pop() if goals else next(roots, None)) or waiting:
-            if goal is None:
-                key = max(waiting, key=lambda key: len(waiting[key]))
-            elif (key := (self._steps.kinds[goal.step], goal.system))[0] in rules:
-                waiting.setdefault(key, []).append(goal)
-                if len(waiting[key]) < _width(goal.system):
+        with ThreadPoolExecutor(threads, initializer=np.seterr, initargs=("ignore",)) as pool:
+            while (goal := goals.pop() if goals else next(roots, None)) or waiting:
+                if goal is None:
+                    key = max(waiting, key=lambda key: len(waiting[key]))
+                elif not goal.clauses:
                     continue
-            else:
-                goals += filter(None, self._children(goal))
-                continue
-            goals += filter(None, rules[key[0]](waiting.pop(key)))
+                elif (key := (kinds[goal.step], goal.system))[0] not in rules:
+                    goals += self._children(goal, kinds[goal.step])
+                    continue
+                else:
+                    waiting.setdefault(key, []).append(goal)
+                    if len(waiting[key]) < threads * max(32, _BATCH_ENTRIES // goal.system.size):
+                        continue
+                batch = waiting.pop(key)
+                goals += chain(*pool.map(rules[key[0]], [batch[k::threads] for k in range(min(threads, len(batch)))]))
 
     def _roots(self) -> Iterator[Goal]:
         system = self._statement.system
         for case, (box, clauses) in enumerate(self._statement.cases):
             ranges = self._statement.ranges.copy()
             ranges[:, system.spans[0]] = box.lower, box.upper
-            yield Goal(case, case, (1 << len(clauses)) - 1, system, ranges)
+            yield Goal(case, case, (1 << len(clauses)) - 1, system, ranges, ranges)
 
-    def _after(self, goal: Goal, clauses: int, ranges: Floats, child: int = 0) -> Goal | None:
-        return Goal(self._child[goal.step] + child, goal.case, clauses, goal.system, ranges) if clauses else None
+    def _child(self, goal: Goal, clauses: int, ranges: Floats, number: int = 0) -> Goal:
+        return Goal(self._first_child[goal.step] + number, goal.case, clauses, goal.system, ranges, goal.wider)
 
-    def _children(self, goal: Goal) -> list[Goal | None]:
-        step, case, clauses, system, ranges = goal
-        kind, subject, point = self._steps.kinds[step], int(self._steps.subjects[step]), self._steps.points[step]
+    def _children(self, goal: Goal, kind: int) -> list[Goal]:
+        step, case, clauses, system, ranges, _ = goal
+        subject, point = int(self._steps.subjects[step]), self._steps.points[step]
         if kind == SPLIT and subject < system.size:
-            (lower, upper), left, right = ranges[:, subject], ranges.copy(), ranges.copy()
-            left[1, subject], right[0, subject] = min(upper, point), max(lower, point)
-            return [
-                self._after(goal, clauses if point <= upper else 0, right, 1),
-                self._after(goal, clauses if lower <= point else 0, left),
-            ]
+            (lower, upper), below, above = ranges[:, subject], ranges.copy(), ranges.copy()
+            below[1, subject], above[0, subject] = min(upper, point), max(lower, point)
+            first = self._child(goal, clauses if lower <= point else 0, below)
+            return [self._child(goal, clauses if point <= upper else 0, above, 1), first]
         if kind == CHOOSE and subject < len(self._statement.cases[case][1]):
             chosen = 1 << subject
-            return [self._after(goal, clauses & ~chosen, ranges, 1), self._after(goal, clauses & chosen, ranges)]
+            return [self._child(goal, clauses & ~chosen, ranges, 1), self._child(goal, clauses & chosen, ranges)]
         if kind == DEFINE:
-            return [self._define(goal)]
-        if kind == EXACT:
-            return [self._exact(goal)]
-        raise RejectedError(f"step {step}: the proof ends while a counterexample is still possible")
+            owners, _, row_of, variables, values = self._rows([goal])
+            system, ranges = system.extended(ranges, len(owners), row_of, variables, values)
+            _require(np.isfinite(ranges).all(), step, "a defined variable overflows")
+            return [self._child(goal, clauses, ranges)._replace(system=system, wider=ranges)]
+        _require(kind == EXACT, step, "the proof ends while a counterexample is still possible")
+        return [self._exact(goal)]
 
     def _rows(self, goals: list[Goal]) -> tuple[Indices, Indices, Indices, Indices, Floats]:
         """For each row of their steps, its goal and its label. For each entry, its row, variable and value."""
@@ -112,30 +112,31 @@ class Checker:
         values = steps.values[ranges_from(self._first_value[rows], lengths)]
         return owners, steps.labels[rows], row_of, variables, values
 
-    def _narrow(self, goals: list[Goal]) -> list[Goal | None]:
+    def _narrow(self, goals: list[Goal]) -> list[Goal]:
         """Each new end must follow from the new ranges of the nodes before it, so by induction all hold."""
         system, old, steps = goals[0].system, np.array([g.ranges for g in goals]), np.array([g.step for g in goals])
         (owners, labels, row_of, variables, values), new = self._rows(goals), old.copy()
         _require(variables >= system.spans[0].stop, steps[owners[row_of]], "it narrows an input")
         new[owners[row_of], labels[row_of] & 1, variables] = values
-        relaxation, signs = Relaxation(system, new), np.array([[1.0], [-1.0]])
-        is_doubtful = ~(signs * new <= np.fmax(signs * old, signs * relaxation.enclosure.ranges))
-        for index, span in system.spans.items():
-            node, doubts = system.nodes[index], np.argwhere(is_doubtful[:, :, span])
-            for first in range(0, len(doubts), width := max(64, _BATCH_ENTRIES // 4 // max(node.size, 1))):
+        enclosure, signs = Enclosure(system, new), np.array([[1.0], [-1.0]])
+        relaxation, is_known = Relaxation(enclosure, new), signs * new <= np.fmax(signs * old, signs * enclosure.ranges)
+        for index, source in system.relus.items():
+            span, size = system.spans[index], system.nodes[index].size
+            doubts, width = np.argwhere(~is_known[:, :, span]), max(64, _BATCH_ENTRIES // 4 // max(size, 1))
+            for first in range(0, len(doubts), width):
                 goal, end, row = doubts[first : first + width].T
-                # By default slopes, or else by slopes of 0: an interval bound through several affine nodes at once.
-                for slope in (None, 0.0):
-                    if len(goal) and isinstance(node, Relu):
-                        start = np.zeros((len(goal), node.size))
+                # By the default slopes, or else by slopes of 0: intervals, through several affine nodes at once.
+                for is_default in (True, False):
+                    if len(goal):
+                        start = np.zeros((len(goal), size))
                         start[np.arange(len(goal)), row] = sign = signs[end, 0]
-                        given = None if slope is None else np.zeros((len(goal), system.size))
-                        least, _ = relaxation.least({node.source: start}, goal, given)
+                        given = None if is_default else np.zeros((len(goal), system.size))
+                        least, _ = relaxation.least({source: start}, goal, given)
                         is_open = ~(least >= sign * new[goal, end, span.start + row])
                         goal, end, row = goal[is_open], end[is_open], row[is_open]
                 _require(goal < 0, steps[goal], "a range is narrower than linear bounds allow")
-        is_empty: Any = (new[:, 0] > new[:, 1]).any(axis=1)
-        return [self._after(g, 0 if is_empty[i] else g.clauses, new[i].copy()) for i, g in enumerate(goals)]
+        pairs = zip(goals, map(np.copy, new), np.all(new[:, 0] <= new[:, 1], axis=1).tolist(), strict=True)
+        return [self._child(goal, goal.clauses * is_whole, own)._replace(wider=own) for goal, own, is_whole in pairs]
 
     def _assumed(self, goal: Goal, label: int) -> tuple[Clause, int]:
         """The atoms that a row may assume, and the clauses that it then speaks of."""
@@ -144,44 +145,42 @@ class Checker:
             raise RejectedError(f"step {goal.step}: it names a clause that does not exist")
         return ((), goal.clauses) if label == ANY_CLAUSE else (clauses[label - 1], 1 << label - 1)
 
-    def _least(self, system: System, ranges: Any, given: Any) -> tuple[Any, Any]:
+    def _least(self, goals: list[Goal], ranges: Any, given: Any) -> tuple[Any, Any]:
         """A lower bound on 0, for each row of multipliers. Above 0, it shows that the ranges hold no solution."""
-        is_empty = (ranges[:, 0] > ranges[:, 1]).any(axis=1)
-        least, slopes = Relaxation(system, ranges).least({}, np.arange(len(ranges)), given)
-        return np.where(is_empty, 1, least), slopes
+        _, firsts, ancestors = np.unique([id(goal.wider) for goal in goals], return_index=True, return_inverse=True)
+        enclosure = Enclosure(goals[0].system, np.array([goals[first].wider for first in firsts]))
+        least, slopes = Relaxation(enclosure, ranges, ancestors).least({}, np.arange(len(goals)), given)
+        return np.where(np.any(ranges[:, 0] > ranges[:, 1], axis=1), 1, least), slopes
 
-    def _bound(self, goals: list[Goal]) -> list[Goal | None]:
+    def _bound(self, goals: list[Goal]) -> list[Goal]:
         """A row refutes its clause, or else confines the clause's solutions to a part of the box."""
-        system, (owners, labels, row_of, variables, values) = goals[0].system, self._rows(goals)
-        ranges, given = np.array([goal.ranges for goal in goals])[owners], np.full((len(owners), system.size), np.nan)
+        (owners, labels, row_of, variables, values), inputs = self._rows(goals), goals[0].system.spans[0]
+        _require(np.isin(range(len(goals)), owners), [goal.step for goal in goals], "it has no multipliers")
+        of_rows, forms = [goals[owner] for owner in owners.tolist()], self._statement.forms
+        ranges, given = (
+            np.array([goal.ranges for goal in of_rows]),
+            np.full((len(owners), goals[0].system.size), np.nan),
+        )
         given[row_of, variables] = values
-        assumed = [self._assumed(goals[owner], label) for owner, label in zip(owners, labels.tolist(), strict=True)]
+        assumed = list(map(self._assumed, of_rows, labels.tolist()))
         for upper, (atoms, _) in zip(ranges[:, 1], assumed, strict=True):
             for form, limit, _ in atoms:
-                upper[self._statement.forms[form]] = min(upper[self._statement.forms[form]], double_above(limit))
-        least, slopes = self._least(system, ranges, given)
-        lower, upper = ranges[:, 0, system.spans[0]], ranges[:, 1, system.spans[0]]
-        reach = above(-least[:, None] / np.abs(slopes))
-        boxes = np.stack([lower, upper], axis=1)
-        boxes[:, 0] = np.fmax(lower, np.where(slopes < 0, below(upper - reach), lower))
-        boxes[:, 1] = np.fmin(upper, np.where(slopes > 0, above(lower + reach), upper))
+                upper[forms[form]] = min(upper[forms[form]], double_above(limit))
+        least, slopes = self._least(of_rows, ranges, given)
 
-        left, confined = [goal.clauses for goal in goals], [0] * len(goals)
-        hulls: dict[int, Floats] = {}
-        for owner, (_, clauses), is_refuted, box in zip(owners.tolist(), assumed, least > 0, boxes, strict=True):
-            if is_refuted:
-                left[owner] &= ~clauses
-            else:
-                confined[owner] |= clauses
-                hull = hulls.setdefault(owner, box)
-                hull[0], hull[1] = np.minimum(hull[0], box[0]), np.maximum(hull[1], box[1])
-        children = [self._after(goal, clauses, goal.ranges.copy()) for goal, clauses in zip(goals, left, strict=True)]
-        for owner, hull in hulls.items():
-            if (child := children[owner]) and not child.clauses & ~confined[owner]:
-                child.ranges[:, system.spans[0]] = hull
+        boxes = np.where(least[:, None, None] > 0, [[np.inf], [-np.inf]], clipped(ranges[..., inputs], least, slopes))
+        firsts = np.searchsorted(owners, range(len(goals)))
+        hulls = np.stack([np.minimum.reduceat(boxes[:, 0], firsts), np.maximum.reduceat(boxes[:, 1], firsts)], axis=1)
+        refuted, confined = [0] * len(goals), [0] * len(goals)
+        for owner, (_, clauses), is_refuted in zip(owners.tolist(), assumed, least > 0, strict=True):
+            (refuted if is_refuted else confined)[owner] |= clauses
+        children = [self._child(g, g.clauses & ~gone, g.ranges.copy()) for g, gone in zip(goals, refuted, strict=True)]
+        for child, hull, clauses in zip(children, hulls, confined, strict=True):
+            if not child.clauses & ~clauses:
+                child.ranges[:, inputs] = hull
         return children
 
-    def _exact(self, goal: Goal) -> Goal | None:
+    def _exact(self, goal: Goal) -> Goal:
         """One row, in rationals, whose entries add up. A bound of 0 will do where it needs a strict inequality."""
         _, labels, _, variables, values = self._rows([goal])
         _require(len(labels) == 1, goal.step, "an exact step has one row")
@@ -191,28 +190,11 @@ class Checker:
         np.add.at(given, variables, rational(values))
         for form, limit, _ in atoms:
             ranges[1, forms[form]] = min(ranges[1, forms[form]], Fraction(limit))
-        (least,), (slopes,) = self._least(goal.system, ranges[None], given[None])
+        (least,), (slopes,) = self._least([goal], ranges[None], given[None])
+        assert isinstance(least, Fraction | int), "a double has slipped into exact arithmetic"
         box, (lower, upper) = self._statement.cases[goal.case][0], goal.ranges[:, goal.system.spans[0]]
         is_strict = any(a.strict and given[forms[a.form]] > 0 and ranges[1, forms[a.form]] == a.limit for a in atoms)
         is_strict |= any((slopes > 0) & box.lower_open & (lower == box.lower))
         is_strict |= any((slopes < 0) & box.upper_open & (upper == box.upper))
-        assert isinstance(least, Fraction | int), "a double has slipped into exact arithmetic"
         _require(least > 0 or (least == 0 and is_strict), goal.step, "its multipliers refute nothing")
-        return self._after(goal, goal.clauses & ~clauses, goal.ranges)
-
-    def _define(self, goal: Goal) -> Goal:
-        """New variables, each a weighted sum of inputs and of the outputs of ReLUs. Nothing is claimed of them."""
-        (owners, _, row_of, variables, values), old = self._rows([goal]), goal.system
-        terms = []
-        for index, span in old.spans.items():
-            own = (span.start <= variables) & (variables < span.stop) & (values != 0)
-            if index < len(self._statement.system.nodes) - 1 and own.any():  # not the forms, nor earlier sums
-                shape = len(owners), span.stop - span.start
-                weights = Sparse.summing(shape, row_of[own], variables[own] - span.start, values[own])
-                terms.append(Term(index, compact(weights)))
-        sums = Affine.exact(terms, np.zeros(len(owners)))
-        system = System([*old.nodes, sums, Relu(len(old.nodes), sums.size, "defined")])
-        ranges = np.hstack([goal.ranges, np.zeros((2, sums.size))])
-        ranges[:, old.size :] = Enclosure(system, ranges[None]).ranges[0, :, old.size :]
-        _require(np.isfinite(ranges).all(), goal.step, "a defined variable overflows")
-        return Goal(self._child[goal.step], goal.case, goal.clauses, system, ranges)
+        return self._child(goal, goal.clauses & ~clauses, goal.ranges)

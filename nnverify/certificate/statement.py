@@ -36,7 +36,7 @@ def state(problem: Problem, precision: Precision) -> Statement:
     forms = list(dict.fromkeys(atom.form for _, clauses in cases for clause in clauses for atom in clause))
     network = continued_to(forms, as_executed(problem.model.network, precision))
     nodes = [node.executed_in(precision) if isinstance(node, Affine) else node for node in network.nodes]
-    system = System([*nodes, Relu(len(nodes) - 1, len(forms), "forms")])  # which makes the forms variables
+    system = System([*nodes, Relu(len(nodes) - 1, len(forms), "")], len(nodes))
 
     ranges = np.array([[-np.inf], [np.inf]]).repeat(system.size, axis=1)
     ranges[:, system.spans[0]] = hull(problem.cases)[:2] if cases else 0.0

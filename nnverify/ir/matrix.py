@@ -96,7 +96,7 @@ class Sparse:
         return result
 
     def __rmatmul__(self, other: Floats) -> Floats:
-        return (self.T @ other.T).T
+        return (self.T @ np.ascontiguousarray(other.T)).T
 
 
 Matrix = Floats | Sparse | Convolution

@@ -8,6 +8,7 @@ from nnverify.certificate.statement import digests, state
 from nnverify.frontend.files import as_text, read_file
 from nnverify.frontend.witness import read_witness
 from nnverify.ir.declared import Models
+from nnverify.ir.options import Options
 from nnverify.ir.problem import Problem
 from nnverify.ir.result import CERTIFICATE_SIGNATURE, Event, Result, Statistics, Verdict
 from nnverify.ir.rounding import FLOAT32, REAL
@@ -36,7 +37,7 @@ def check(
     if problem.cases:
         runtime.check_reading(problem.cases[0].box)
     try:
-        Checker(statement, certificate.steps).run()
+        Checker(statement, certificate.steps).run(Options().threads)
     except RejectedError as error:
         return Result(Verdict.UNKNOWN, str(error))
     return Result(
