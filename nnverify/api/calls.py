@@ -124,10 +124,12 @@ def _verify(
             {name: call.path(each) for name, each in model.items()} if isinstance(model, Mapping) else call.path(model)
         )
         source = replace(prop, other=call.path(prop.other)) if isinstance(prop, Equivalent) else prop
-        files = [] if isinstance(source, Claim) else [os.fspath(source)]
+        given = source if isinstance(source, Claim) else os.fspath(source)
         if certificate is not None:
-            clear_certificate(os.fspath(certificate), run_inputs(model_files(models), files))
-        result, _ = call.run(job, (models, *(files or [source])), None)
+            clear_certificate(
+                os.fspath(certificate), run_inputs(model_files(models), [given] if isinstance(given, str) else [])
+            )
+        result, _ = call.run(job, (models, given), None)
         write_certificate(os.fspath(certificate or ""), result)
         return answer_of(result, options, time.monotonic() - call.started)
 
