@@ -37,7 +37,6 @@ Method = Literal["interval", "linear", "lp", "milp", "exact"]
 
 _Described = TypeVar("_Described", bound=Settings)
 _Report = TypeVar("_Report")
-_FAULTS = ("internal error", "out of memory", "the worker process")  # how errors begin that are not the input's
 
 
 def verify(
@@ -180,5 +179,5 @@ class _Call(ExitStack):
         for folder in self._folders:
             reason = reason.replace(folder + os.sep, "")
         if result.verdict == Verdict.ERROR:
-            raise RuntimeError(reason) if reason.startswith(_FAULTS) else InputError("", reason)
+            raise RuntimeError(reason) if result.is_fault else InputError("", reason)
         return result._replace(reason=reason), latest.value

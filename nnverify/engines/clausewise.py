@@ -6,7 +6,6 @@ all of the clause that it did not yield as undecided is proved.
 """
 
 import threading
-import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
     from nnverify.solvers.clause_lp import ClauseLP
 
 _MAX_UNDECIDED = 20  # leaves of one clause; by then a proof is lost, and a witness unlikely
+_STEP_WORK, _STEP_PASSES = 200_000, 200  # a step takes about so much work, and so many passes through the network
 
 
 class Progress(NamedTuple):
@@ -176,11 +176,11 @@ class Clausewise:
         return Expansion(open=subproblems[::-1])
 
     def expand(self, subproblems: Sequence[Subproblem], budget: int) -> Expansion:
-        (subproblem,), began = subproblems, time.perf_counter_ns()
-        number, nodes = int(subproblem.state[0]), 0
+        (subproblem,), step_work = subproblems, _STEP_WORK + _STEP_PASSES * self.query.network.pass_work
+        number, nodes, spent = int(subproblem.state[0]), 0, step_work
         run = self._runs.pop(number, None) or self._run(subproblem)
         for step in run:
-            spent = time.perf_counter_ns() - began
+            spent += step_work
             if isinstance(step, Progress):
                 nodes += 1
                 subproblem = subproblem._replace(share=self._clauses[number][1] * (1 - step.proved))
@@ -190,7 +190,7 @@ class Clausewise:
                 self._runs[number] = run
                 found = [step] if isinstance(step, Candidate) else []
                 return Expansion([subproblem], found, [step] if isinstance(step, Undecided) else [], nodes, spent)
-        return Expansion(nodes=max(nodes, 1), work=time.perf_counter_ns() - began)
+        return Expansion(nodes=max(nodes, 1), work=spent)
 
     def _root(self, case: int) -> tuple[list[Interval], int, Reduced | None]:
         with self._lock:

@@ -77,6 +77,7 @@ class Result(NamedTuple):
     history: tuple[Statistics, ...] = ()  # of the search
     arithmetic: str | None = None  # what an unsat holds in, where the query asks for more than the options do
     certificate: bytes = b""  # of an unsat, if one was asked for
+    is_fault: bool = False  # whether an error is a crash, and so not the input's doing
 
 
 class Step(NamedTuple):

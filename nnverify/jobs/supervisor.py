@@ -98,7 +98,7 @@ class Worker:
         except TimeoutError:
             pass
         except (EOFError, ConnectionError, pickle.UnpicklingError):
-            return Result(Verdict.ERROR, self._describe_death(), statistics=progress)
+            return Result(Verdict.ERROR, self._describe_death(), statistics=progress, is_fault=True)
         self._process.kill()
         return Result(Verdict.TIMEOUT, out_of_time, statistics=progress, history=tuple(history))
 

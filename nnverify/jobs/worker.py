@@ -66,11 +66,12 @@ def _answer(next_request: Callable[[], Any], tell: Callable[[Event], None]) -> R
     except InputError as error:
         return Result(Verdict.ERROR, str(error))
     except MemoryError:
-        return Result(Verdict.ERROR, "out of memory")
+        return Result(Verdict.ERROR, "out of memory", is_fault=True)
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{os.path.basename(frame.filename)}, line {frame.lineno}"
-        return Result(Verdict.ERROR, f"internal error, please report it: {type(error).__name__} in {place}: {error}")
+        reason = f"internal error, please report it: {type(error).__name__} in {place}: {error}"
+        return Result(Verdict.ERROR, reason, is_fault=True)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ class Runner:
         task = task._replace(options=replace(own, workers=own.workers or self._threads, memory_limit=gigabytes))
         with self._at_work:
             first = self._attempt(task, observe)
-            return self._attempt(task, observe) if _has_crashed(task, first.result) and not self._is_closed else first
+            return self._attempt(task, observe) if first.result.is_fault and not self._is_closed else first
 
     def close(self) -> None:
         """From any thread."""
@@ -59,7 +59,7 @@ class Runner:
                 return self._failed_start(start.reason)
             self._has_failed_to_start, started = False, time.monotonic()
             result = worker.call("instance", (task,), task.options.timeout, started, observe)
-            is_reusable = not _has_crashed(task, result) and not may_still_be_busy(task.options, result)
+            is_reusable = not result.is_fault and not may_still_be_busy(task.options, result)
             return Answer(result, time.monotonic() - started, started - began)
         finally:
             if not is_reusable:
@@ -72,7 +72,7 @@ class Runner:
         if self._has_failed_to_start:
             raise StartError(reason)
         self._has_failed_to_start = True
-        return Answer(Result(Verdict.ERROR, reason))
+        return Answer(Result(Verdict.ERROR, reason, is_fault=True))
 
     def _start(self, worker: Worker) -> Result:
         def get_ready() -> Result:
@@ -83,11 +83,6 @@ class Runner:
                 Runner._has_started = True
                 return get_ready()
         return get_ready()
-
-
-def _has_crashed(task: Task, result: Result) -> bool:
-    """An error that is the input's fault begins with the name of its file or option."""
-    return result.verdict == Verdict.ERROR and not result.reason.startswith((*task.hashes(), "--"))
 
 
 def may_still_be_busy(options: Options, result: Result) -> bool:
