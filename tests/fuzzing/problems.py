@@ -59,7 +59,7 @@ class Box(NamedTuple):
         ]
 
 
-def random_problem(dice: Dice, family: str | None = None) -> Problem:
+def random_problem(dice: Dice, family: str | None = None, is_likely_safe: bool = False) -> Problem:
     family, random = family or dice.pick(_ODDS), dice.generator()
     boxes = _boxes(dice, dice.pick((4, 8, 30, 70)) if family == "wide" else dice.between(1, 3))
     graph = Graph(np.vstack([box.sample(random) for box in boxes]))
@@ -68,7 +68,7 @@ def random_problem(dice: Dice, family: str | None = None) -> Problem:
     values = graph.values
     if family == "float32" or dice.one_in(12):
         values = partial(emulated, graph, runtime=dice.pick(RUNTIMES))
-    point, condition = _placed(dice, condition, boxes, values, needle)
+    point, condition = _placed(dice, condition, boxes, values, needle, is_likely_safe)
     formula = _within(dice, boxes, condition, graph.size(0) + graph.size(graph.output))
     return Problem(family, graph, formula, dice.pick(("1.0",) * 5 + ("real", "real", "float32")), point)
 
@@ -113,7 +113,7 @@ def _condition(dice: Dice, graph: Graph, depth: int) -> Formula:
 
 
 def _placed(
-    dice: Dice, condition: Formula, boxes: list[Box], outputs: Callable[[Array], Array], planted: Array
+    dice: Dice, condition: Formula, boxes: list[Box], outputs: Callable[[Array], Array], planted: Array, is_missed: bool
 ) -> tuple[Array, Formula]:
     """Finds the point of least margin, and moves all limits alike until that margin is nearly or exactly 0."""
     random = dice.generator()
@@ -136,7 +136,7 @@ def _placed(
         point = near[margins(near).argmin()]
     values = np.nan_to_num(ports(point[None])[0], posinf=0.0, neginf=0.0)
     least = margin(condition, lambda atom: values @ atom.form - atom.limit)
-    gap = dice.sign() * spread * 2.0 ** -dice.between(*dice.pick(_GAPS))
+    gap = (1 if is_missed else dice.sign()) * spread * 2.0 ** -dice.between(*dice.pick(_GAPS))
 
     def moved(atom: Atom) -> Atom:
         value = values @ atom.form

@@ -1,6 +1,7 @@
 """One problem, put to several engines, whose answers are judged by the oracles and by each other's witnesses."""
 
 import importlib
+import math
 import threading
 import time
 import traceback
@@ -25,6 +26,7 @@ from fuzzing.problems import Problem, random_problem
 from nnverify.ir.options import Options
 from nnverify.ir.result import Result
 from nnverify.jobs import warmup
+from nnverify.jobs.check import check
 from nnverify.jobs.decide import decide
 from nnverify.jobs.load import load_problem
 from nnverify.jobs.replay import Replay
@@ -45,6 +47,10 @@ def warm_up() -> None:
 class Files:
     paths: tuple[str, ...]  # of a model and a property
 
+    @staticmethod
+    def of(problem: Problem, folder: Path) -> "Files":
+        return Files(save(folder, problem.graph.model(), problem.text()))
+
     @cached_property
     def loaded(self) -> tuple[Any, ...]:
         """Reading and checking them costs as much as an easy search, so it is done once."""
@@ -53,6 +59,10 @@ class Files:
             runtime.check_reading(problem.cases[0].box)
         runtime.check_reading = lambda *_: None
         return problem, runtime
+
+    def check(self, evidence: Path) -> Result:
+        with patch("nnverify.jobs.check.load_problem", lambda *_: self.loaded):
+            return check(*self.paths, str(evidence), "real", math.inf, lambda _: None)
 
     @property
     def contents(self) -> dict[str, bytes]:
@@ -88,7 +98,7 @@ def random_queries(dice: Dice, problem: Problem) -> list[Query]:
     """One for each engine that takes the problem, though `smt` is too slow to be asked every time."""
     chosen = [engine for engine in ENGINES if _suits(engine, problem) and (engine != "smt" or dice.one_in(3))]
     limit = _PATIENT if dice.one_in(100) else _BRIEF
-    return [Query(_options(dice, engine, problem), dice.one_in(16), limit) for engine in chosen]
+    return [Query(random_options(dice, engine, problem), dice.one_in(16), limit) for engine in chosen]
 
 
 def _suits(method: object, problem: Problem) -> bool:
@@ -98,7 +108,7 @@ def _suits(method: object, problem: Problem) -> bool:
     return problem.graph.is_piecewise_linear or method not in ("planet", "reluplex", "lp")
 
 
-def _options(dice: Dice, engine: str, problem: Problem) -> dict[str, Any]:
+def random_options(dice: Dice, engine: str, problem: Problem) -> dict[str, Any]:
     is_float32 = dice.one_in(4) or problem.family == "float32"
     options = {
         "engine": engine,
@@ -167,13 +177,15 @@ class Judge:
 
 def examine(dice: Dice, folder: Path, family: str | None = None) -> Finding:
     problem = random_problem(dice, family)
-    queries, counts = random_queries(dice, problem), Counter({f"problems: {problem.family}": 1})
-    files = Files(save(folder, problem.graph.model(), problem.text()))
+    return put(problem, random_queries(dice, problem), Files.of(problem, folder))[0]
 
-    def failed(kind: str, detail: str, query: Query) -> Finding:
-        return Finding(counts, Fault(kind, f"{query.options}: {detail}", files.contents, query._asdict()))
 
-    results = []
+def put(problem: Problem, queries: list[Query], files: Files) -> tuple[Finding, list[Result]]:
+    counts, results = Counter({f"problems: {problem.family}": 1}), []
+
+    def failed(kind: str, detail: str, query: Query) -> tuple[Finding, list[Result]]:
+        return Finding(counts, Fault(kind, f"{query.options}: {detail}", files.contents, query._asdict())), results
+
     for query in queries:
         began = time.process_time()
         try:
@@ -187,4 +199,4 @@ def examine(dice: Dice, folder: Path, family: str | None = None) -> Finding:
     for query, result in zip(queries, results, strict=True):
         if objection := judge.objection(query, result):
             return failed(f"wrong: {result.verdict}", objection, query)
-    return Finding(counts)
+    return Finding(counts), results

@@ -1,13 +1,15 @@
 """Damaged files, each of which must be read cleanly or refused with a message of our own."""
 
+import math
 import shutil
 import traceback
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from support import SPECS, save
+from support import SPECS
 
 from fuzzing.damage import damaged
 from fuzzing.dice import Dice
@@ -20,9 +22,13 @@ from nnverify.jobs.batch.instances import read_instances
 from nnverify.jobs.gate.config import read_checks
 from nnverify.jobs.spec import spec
 from nnverify.properties.robustness import DataSet
+from nnverify.report.result_file import result_text
 
 _LONGEST_MESSAGE = 1000
 _EXAMPLES = "controller/good.onnx", "controller/in_range.vnnlib", "digits/digits.onnx", "digits/test.npz"
+_HOLDS, _VIOLATED = (
+    Files((f"{SPECS}/textbook.onnx", f"{SPECS}/textbook_{name}.vnnlib")) for name in ("holds", "violated")
+)
 
 _TWO_NETWORKS = b"""(vnnlib-version <2.0>)
 (declare-network f (declare-input X float32 [1,2]) (declare-output Y float32 [1,1]))
@@ -73,8 +79,7 @@ def _property(dice: Dice, folder: Path) -> bytes:
     if dice.one_in(4):
         shutil.copy(SPECS / "controller/good.onnx", folder / "model.onnx")
         return _TWO_NETWORKS
-    problem = random_problem(dice, "piecewise")
-    return Path(save(folder, problem.graph.model(), problem.text())[1]).read_bytes()
+    return Files.of(random_problem(dice, "piecewise"), folder).contents["property.vnnlib"]
 
 
 def _verify(path: Path) -> None:
@@ -94,12 +99,25 @@ def _read_gate(path: Path) -> None:
                 spec(check.models[0], stated, arithmetic=check.options.arithmetic)
 
 
+def _evidence(files: Files, dice: Dice, _: Path) -> bytes:
+    options = {"engine": dice.pick(("input-bab", "planet")), "certificate": True, "workers": 1}
+    result = Query(options, limit=math.inf).ask(files)
+    return result.certificate or result_text(result).encode()
+
+
+def _check(files: Files, path: Path) -> None:
+    if (result := files.check(path)).verdict == "unknown":
+        raise InputError(result.reason)
+
+
 READERS = {
     "vnnlib": Reader("property.vnnlib", _property, _verify),
     "list": Reader(
         "instances.csv", lambda dice, _: dice.pick(_LISTS), lambda path: read_instances(str(path), Options())
     ),
     "gate": Reader("nnverify.toml", lambda dice, _: dice.pick(_GATES), _read_gate),
+    "certificate": Reader("certificate", partial(_evidence, _HOLDS), partial(_check, _HOLDS)),
+    "witness": Reader("result.txt", partial(_evidence, _VIOLATED), partial(_check, _VIOLATED)),
 }
 
 
