@@ -10,7 +10,7 @@ from nnverify.ir.matrix import selection
 from nnverify.ir.network import Affine, Elementwise, Input, Network, Term
 from nnverify.ir.problem import Problem, hull
 from nnverify.ir.query import Query
-from nnverify.ir.rounding import TINY, Precision
+from nnverify.ir.rounding import REAL, TINY, Precision
 from nnverify.native.arrays import Indices, Vector
 from nnverify.passes.conditions import compile_conditions
 from nnverify.passes.fuse import fuse
@@ -29,7 +29,8 @@ def prepare(problem: Problem, precision: Precision, margin: float = 0.0) -> Quer
     is_fixed = lower == upper
     free = np.flatnonzero(~is_fixed)
     folded = after(_embedding(free, np.where(is_fixed, lower, 0.0)), exported) if is_fixed.any() else exported
-    fused = fuse(_doubted(_guarded(folded), precision, margin), precision)
+    # In real arithmetic the margin is far more than any cancellation can save.
+    fused = fuse(_doubted(_guarded(folded), precision, margin), precision, may_cancel=not margin or precision == REAL)
     return Query(cases, conditions, precision, executed, exported, _doubted(fused, precision, margin), free)
 
 
