@@ -11,13 +11,14 @@ from functools import partial
 
 import numpy as np
 import pytest
-from fuzzing import campaign, oracles, queries, readers
+from fuzzing import campaign, oracles, proofs, queries, readers
 from fuzzing.dice import Dice, shrink
 from fuzzing.finding import Finding
 from fuzzing.problems import FAMILIES, random_problem
 from support import ROOT
 
 from nnverify.bounds import relaxation
+from nnverify.certificate.arithmetic import Relaxation
 from nnverify.ir.result import Witness
 from nnverify.ir.rounding import REAL
 from nnverify.jobs import decide
@@ -46,6 +47,11 @@ def test_a_slice_of_queries(tmp_path):
     assert all(counts[name] for name in [*wanted, "answer: sat", "answer: unsat", "oracle: Z3 answers unsat"]), counts
 
 
+def test_a_slice_of_proofs(tmp_path):
+    counts = counts_without_fault(proofs.examine, 50, tmp_path)
+    assert counts["checked: genuine"] and counts["checked: doctored too"]
+
+
 @pytest.mark.parametrize("name", readers.READERS)
 def test_a_slice_of_damaged_files(name, tmp_path):
     counts = counts_without_fault(partial(readers.examine, name), 80, tmp_path)
@@ -56,10 +62,15 @@ def test_a_slice_of_damaged_files(name, tmp_path):
 def test_a_kept_failure_stays_fixed(folder, tmp_path):
     kept = json.loads((folder / "fault.json").read_text())
     copy, recipe = shutil.copytree(folder, tmp_path / "kept"), kept["recipe"]
+    files, certificate = queries.Files((str(copy / "model.onnx"), str(copy / "property.vnnlib"))), copy / "certificate"
     if "reader" in recipe:
         assert not readers.try_reading(recipe["reader"], copy).fault
+    elif "forged" in recipe:
+        assert not any(proofs.objection(files, certificate, is_true=False))
+    elif kept["kind"] == "proof refused":
+        certificate.write_bytes(queries.Query(recipe["options"], limit=60).ask(files).certificate)
+        assert files.check(certificate).verdict == "unsat"
     else:
-        files = queries.Files((str(copy / "model.onnx"), str(copy / "property.vnnlib")))
         assert kept["kind"] != f"wrong: {queries.Query(**recipe).ask(files).verdict}"
 
 
@@ -87,21 +98,30 @@ def forget_float32(monkeypatch):
 
 
 def skip_the_replay(monkeypatch):
-    monkeypatch.setattr(Replay, "_witness", lambda _, inputs, outputs: Witness(tuple(inputs), tuple(outputs), ()))
+    monkeypatch.setattr(Replay, "witness", lambda _, inputs, outputs: Witness(tuple(inputs), tuple(outputs), ()))
     monkeypatch.setattr("nnverify.jobs.replay._margin", lambda *_: 0.0)
 
 
+def check_with_a_tolerance(monkeypatch):
+    def least(*arguments, sound=Relaxation.least):
+        bound, slopes = sound(*arguments)
+        return bound + 1e-9, slopes
+
+    monkeypatch.setattr(Relaxation, "least", least)
+
+
 @pytest.mark.parametrize(
-    ("sabotage", "family", "kind"),
+    ("sabotage", "examine", "kind"),
     [
-        (lower_the_chord, "piecewise", "wrong: unsat"),
-        (forget_float32, "float32", "wrong: unsat"),
-        (skip_the_replay, "piecewise", "wrong: sat"),
+        (lower_the_chord, partial(queries.examine, family="piecewise"), "wrong: unsat"),
+        (forget_float32, partial(queries.examine, family="float32"), "wrong: unsat"),
+        (skip_the_replay, queries.examine, "wrong: sat"),
+        (check_with_a_tolerance, proofs.examine, "forgery accepted"),
     ],
 )
-def test_an_injected_fault_is_caught(sabotage, family, kind, monkeypatch, tmp_path):
+def test_an_injected_fault_is_caught(sabotage, examine, kind, monkeypatch, tmp_path):
     sabotage(monkeypatch)
-    found = findings(partial(queries.examine, family=family), 200, tmp_path)
+    found = findings(examine, 200, tmp_path)
     assert any(finding.fault and finding.fault.kind == kind for finding, _ in found)
 
 

@@ -17,7 +17,7 @@ from fuzzing.dice import Dice, Tape, shrink
 from fuzzing.finding import Fault, Finding
 
 Examine = Callable[[Dice, Path], Finding]
-_HANG = 10  # seconds of CPU time, for one seed
+_HANG = 20  # seconds of CPU time, for one seed
 
 
 def findings(examine: Examine, sources: Sequence[int | Tape]) -> Iterator[tuple[Finding, Tape]]:

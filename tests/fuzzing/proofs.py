@@ -25,10 +25,11 @@ _FAMILIES = ("piecewise",) * 4 + ("needle", "float32", "wide")
 _LIMIT, _DOCTORINGS = 0.03, 2
 
 
-def examine(dice: Dice, folder: Path) -> Finding:
+def examine(dice: Dice, folder: Path, limit: float = 0.0) -> Finding:
     problem = random_problem(dice, dice.pick(_FAMILIES), is_likely_safe=True)
     options = random_options(dice, dice.pick(ENGINES), problem) | {"certificate": True}
-    query = Query({name: value for name, value in options.items() if name not in ("tighten", "bound")}, limit=_LIMIT)
+    options = {name: value for name, value in options.items() if name not in ("tighten", "bound")}
+    query = Query(options, limit=max(limit, _LIMIT))
     files = Files.of(problem, folder)
     if not _can_be_certified(files):
         return Finding()
@@ -41,9 +42,8 @@ def examine(dice: Dice, folder: Path) -> Finding:
         finding.counts[f"checked: {label}"] += 1
         if kind:
             recipe = query._asdict() if is_true else {"forged": True}
-            finding.fault = Fault(
-                kind, f"{query.options}: {detail}", subject.contents | {"certificate": content}, recipe
-            )
+            kept = subject.contents | ({} if is_true else {"certificate": content})
+            finding.fault = Fault(kind, f"{query.options}: {detail}", kept, recipe)
             break
     return finding
 
@@ -85,10 +85,8 @@ def _claims(dice: Dice, problem: Problem, files: Files, genuine: bytes) -> Itera
 def _barely_violated(dice: Dice, problem: Problem, arithmetic: str) -> Problem | None:
     """The limits on outputs are raised just until the problem's point is a counterexample."""
     point, inputs = problem.point, len(problem.point)
-    is_real = arithmetic == "real"
-    outputs = (
-        problem.graph.values(point[None]) if is_real else emulated(problem.graph, point[None], dice.pick(RUNTIMES))
-    )
+    graph, is_real = problem.graph, arithmetic == "real"
+    outputs = graph.values(point[None]) if is_real else emulated(graph, point[None], dice.pick(RUNTIMES))
     ports = np.append(point, outputs)
 
     def excess(atom: Atom) -> float:

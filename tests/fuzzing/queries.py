@@ -94,10 +94,10 @@ class Query(NamedTuple):
         return result
 
 
-def random_queries(dice: Dice, problem: Problem) -> list[Query]:
+def random_queries(dice: Dice, problem: Problem, least_limit: float) -> list[Query]:
     """One for each engine that takes the problem, though `smt` is too slow to be asked every time."""
     chosen = [engine for engine in ENGINES if _suits(engine, problem) and (engine != "smt" or dice.one_in(3))]
-    limit = _PATIENT if dice.one_in(100) else _BRIEF
+    limit = max(least_limit, _PATIENT if dice.one_in(100) else _BRIEF)
     return [Query(random_options(dice, engine, problem), dice.one_in(16), limit) for engine in chosen]
 
 
@@ -175,9 +175,9 @@ class Judge:
         return ""
 
 
-def examine(dice: Dice, folder: Path, family: str | None = None) -> Finding:
+def examine(dice: Dice, folder: Path, family: str | None = None, limit: float = 0.0) -> Finding:
     problem = random_problem(dice, family)
-    return put(problem, random_queries(dice, problem), Files.of(problem, folder))[0]
+    return put(problem, random_queries(dice, problem, limit), Files.of(problem, folder))[0]
 
 
 def put(problem: Problem, queries: list[Query], files: Files) -> tuple[Finding, list[Result]]:
