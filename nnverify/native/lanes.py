@@ -1,12 +1,14 @@
-"""Sixteen doubles that move as one value.
+"""Sixteen doubles, or sixteen singles, that move as one value.
 
 These definitions give the meaning, and run when a kernel is interpreted. Compiled, a `Lanes` value lives in
-vector registers (see `lanes_llvm`). It supports `+`, `-`, `*` and `abs`, with another one or with a float.
+vector registers (see `lanes_llvm`). It supports `abs`; `+`, `-` and `*` with another one or with a float; and `/`.
 """
+
+from typing import Any
 
 import numpy as np
 
-from nnverify.native.arrays import Floats, Table
+from nnverify.native.arrays import Floats
 
 WIDTH = 16
 _CACHE_LINE = 64
@@ -14,14 +16,15 @@ _CACHE_LINE = 64
 Lanes = Floats
 
 
-def allocate(rows: int) -> Table:
+def allocate(rows: int, dtype: type = np.float64) -> Floats:
     """A zeroed table of one `Lanes` a row, aligned so that no vector straddles two cache lines."""
-    memory = np.zeros(rows * WIDTH + _CACHE_LINE // 8)
-    skip = -memory.ctypes.data % _CACHE_LINE // 8
+    memory: Floats = np.zeros((rows + 1) * WIDTH, dtype)
+    skip = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
     return memory[skip : skip + rows * WIDTH].reshape(rows, WIDTH)
 
 
-def filled(value: float) -> Lanes:
+def filled(value: Any) -> Lanes:
+    """In the precision of the value."""
     return np.full(WIDTH, value)
 
 
@@ -30,17 +33,25 @@ def only(lane: int, value: float) -> Lanes:
     return np.where(np.arange(WIDTH) == lane, value, 0.0)
 
 
-def load(table: Table, row: int) -> Lanes:
+def load(table: Floats, row: int) -> Lanes:
     return table[row].copy()
 
 
-def store(table: Table, row: int, value: Lanes) -> None:
+def store(table: Floats, row: int, value: Lanes) -> None:
     table[row] = value
 
 
 def positive_part(value: Lanes) -> Lanes:
     """max(value, 0), keeping NaN."""
     return np.maximum(value, 0.0)
+
+
+def if_negative(test: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
+    return np.where(test < 0, chosen, otherwise)
+
+
+def root(value: Lanes) -> Lanes:
+    return np.sqrt(value)
 
 
 def is_zero(value: Lanes) -> bool:

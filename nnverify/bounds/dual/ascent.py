@@ -4,15 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnverify.bounds.dual.lines import Singles
+from nnverify.bounds.dual.kernel import (
+    CUT_RATE,
+    KERNEL,
+    MEMORY,
+    MULTIPLIER_RATE,
+    POSITIVE,
+    SQUARE_MEMORY,
+    TABLES,
+    Found,
+    Scaled,
+    Task,
+    growth,
+)
+from nnverify.bounds.dual.lines import Singles, scaled_limits
+from nnverify.bounds.dual.panels import HEIGHT
 from nnverify.bounds.dual.scaled import Batch, Dual
-from nnverify.native.arrays import Indices
+from nnverify.native import lanes
+from nnverify.native.arrays import Indices, Vector
 
-_MEMORY, _SQUARE_MEMORY = 0.6, 0.95
 _LAST_RATE = 0.3  # as a share of the first
-_MULTIPLIER_RATE = 2.0  # the step of a β, in units of λ, for each unit of an α's step
-_CUT_RATE = 0.5  # likewise for a cut's multiplier, in units of its owner's λ
-_POSITIVE = 2.0**-20  # what float32 leaves of a scaled bound
 
 
 class Optimum(NamedTuple):
@@ -40,11 +51,43 @@ def maximise(dual: Dual, batch: Batch, steps: int, rate: float, solves: bool = F
 
     Each step's values are a vertex. With `solves` their mean is returned, which approaches the primal solution.
     """
+    if not dual.is_rectified or not batch.width:
+        return maximise_in_numpy(dual, batch, steps, rate, solves)
+    KERNEL.prepare()
+    return (maximise_in_kernel if KERNEL.is_native else maximise_in_numpy)(dual, batch, steps, rate, solves)
+
+
+def _rates(steps: int, first: float) -> Vector:
+    """Falling, and with Adam's correction for its start from 0."""
+    step = np.arange(1, steps + 1)
+    correction = (1 - MEMORY) / (1 - MEMORY**step) * ((1 - SQUARE_MEMORY**step) / (1 - SQUARE_MEMORY)) ** 0.5
+    return first * correction * _LAST_RATE ** ((step - 1) / max(steps, 1))
+
+
+def maximise_in_kernel(dual: Dual, batch: Batch, steps: int, rate: float, solves: bool = False) -> Optimum:
+    reduced, rows, inputs = dual.reduced, len(batch.lower), dual.inputs
+    lower, upper, parameters, goal = map(np.ascontiguousarray, batch)
+    neurons, last = min(rows, reduced.unstable), dual.stages[-1]
+    limits = scaled_limits(last.frame, upper[last.rows]) if rows > neurons else np.zeros((0, 1), np.float32)
+    heights = rows, 1, rows, inputs + neurons, neurons, inputs + neurons * solves
+    best, (bound,), *rest = (np.empty((height, batch.width), np.float32) for height in heights)
+    height = (inputs + rows + HEIGHT) | 1  # odd, so that the tables do not share their places in the cache
+    KERNEL(
+        Scaled(*dual.panels, inputs, reduced.unstable, reduced.forms, reduced.owners, dual.bias, dual.scale),
+        Task(lower, upper, limits, goal, parameters, _rates(steps, rate)),
+        lanes.allocate(TABLES * height, np.float32).reshape(TABLES, height, lanes.WIDTH),
+        Found(best, bound, *rest),
+    )
+    return Optimum(batch._replace(parameters=best), bound, *rest)
+
+
+def maximise_in_numpy(dual: Dual, batch: Batch, steps: int, rate: float, solves: bool = False) -> Optimum:
+    """It takes every kind of stage, and needs nothing loaded."""
     relaxed, going = Relaxed(dual, batch._replace(parameters=batch.parameters.copy())), np.arange(batch.width)
     best, bound, whole = batch.parameters.copy(), relaxed.backward(), relaxed
     mean, square = np.zeros((2, *best.shape), np.float32)
     is_current, total, count = True, np.zeros(1, np.float32), 0
-    for step in range(1, steps + 1):
+    for step, size in enumerate(_rates(steps, rate).tolist(), 1):
         left = np.flatnonzero(~(bound[going] > relaxed.enough))
         if not len(left):
             break
@@ -54,12 +97,11 @@ def maximise(dual: Dual, batch: Batch, steps: int, rate: float, solves: bool = F
             relaxed.backward()
         gradient = relaxed.forward()
         total, count = (total + relaxed.values, step) if solves else (total, 0)
-        mean *= _MEMORY
+        mean *= MEMORY
         mean += gradient
-        square *= _SQUARE_MEMORY
+        square *= SQUARE_MEMORY
         square += np.square(gradient, out=gradient)
-        correction = (1 - _MEMORY) / (1 - _MEMORY**step) * ((1 - _SQUARE_MEMORY**step) / (1 - _SQUARE_MEMORY)) ** 0.5
-        relaxed.ascend(mean / np.sqrt(square + 1e-30), rate * correction * _LAST_RATE ** ((step - 1) / steps))
+        relaxed.ascend(mean / np.sqrt(square + 1e-30), size)
         found = relaxed.backward()
         better = np.flatnonzero(found > bound[going])
         bound[going[better]], best[:, going[better]] = found[better], relaxed.batch.parameters[:, better]
@@ -87,7 +129,7 @@ class Relaxed:
         self._forms = slice(self._stages[-1].parameters.start, self._stages[-1].parameters.start + dual.reduced.forms)
         self._goal, self._signs = np.abs(batch.goal) - 1, np.sign(batch.goal).astype(np.float32)
         self._refutes = not batch.goal.any()
-        self.enough = np.where(self._refutes | dual.reduced.is_relu[self._goal], _POSITIVE, np.inf)
+        self.enough = np.where(self._refutes | dual.reduced.is_relu[self._goal], POSITIVE, np.inf)
         self._seeds = [np.flatnonzero((self._goal >= s.rows.start) & (self._goal < s.rows.stop)) for s in self._stages]
 
     def backward(self) -> Singles:
@@ -122,7 +164,7 @@ class Relaxed:
         if not len(self._rates):
             self._rates = self._step_sizes()
         direction *= rate
-        weights = parameters[self._forms] * np.exp(2 * direction[self._forms]) if self._refutes else None
+        weights = parameters[self._forms] * growth(direction[self._forms]) if self._refutes else None
         direction *= self._rates
         parameters += direction
         for stage, lines in zip(self._stages, self._lines, strict=True):
@@ -142,8 +184,8 @@ class Relaxed:
         np.maximum(sizes[: self._neurons], np.abs(self.lam[self._inputs :]), out=sizes[: self._neurons])
         typical = sizes.mean(axis=0)
         sizes[self._neurons :] = 0
-        sizes = _MULTIPLIER_RATE * (sizes + typical) - 1
-        sizes[self._cuts] = _CUT_RATE * (np.abs(self.lam[self._inputs + self._owners]) + self.mu[self._cuts]) - 1
+        sizes = MULTIPLIER_RATE * (sizes + typical) - 1
+        sizes[self._cuts] = CUT_RATE * (np.abs(self.lam[self._inputs + self._owners]) + self.mu[self._cuts]) - 1
         pairs = zip(self._stages, self._lines, strict=True)
         return np.vstack(
             [1 + lines.is_multiplier * np.tile(sizes[s.rows], (lines.PARAMETERS, 1)) for s, lines in pairs]

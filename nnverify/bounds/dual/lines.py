@@ -119,7 +119,7 @@ class Constraints(Lines):
 
     def __init__(self, frame: Frame, z: Interval, parameters: Singles) -> None:
         self._parameters, self._is_limited = parameters, (z.upper < np.inf).astype(np.float32)
-        self._limits = frame.scaled(np.clip(z.upper, frame.lower - frame.scale, frame.upper + frame.scale))
+        self._limits = scaled_limits(frame, z.upper)
         self.ceiling = self._is_limited * FAR
 
     def backward(self, lam: Singles, mu: Singles) -> Singles:
@@ -139,6 +139,10 @@ class Constraints(Lines):
     @staticmethod
     def least(node: None, z: Interval, lam: Floats, mu: Floats) -> Floats:
         return np.where(mu > 0, -mu * z.upper, np.where(mu == 0, 0.0, -np.inf))
+
+
+def scaled_limits(frame: Frame, upper: Floats) -> Singles:
+    return frame.scaled(np.clip(upper, frame.lower - frame.scale, frame.upper + frame.scale))
 
 
 def column_sums(a: Singles, b: Singles) -> Singles:

@@ -1,12 +1,14 @@
 """A reduced network in float32, with each input, row and neuron mapped to a range of about unit width."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnverify.bounds.dual.lines import Constraints, Frame, Lines, ReluLines, Singles
 from nnverify.bounds.dual.nonlinear import CurveLines, ProductLines
+from nnverify.bounds.dual.panels import Panels
 from nnverify.bounds.reduced import Reduced, Stage
 from nnverify.ir.interval import Interval
 from nnverify.ir.network import Elementwise, Product, Relu
@@ -70,22 +72,30 @@ class ScaledStage(NamedTuple):
 
 
 class Dual:
-    def __init__(self, reduced: Reduced, earlier: Sequence[ScaledStage] = ()) -> None:
-        """`earlier` has its first stages, if they are at hand."""
+    def __init__(self, reduced: Reduced, base: "Dual | None" = None) -> None:
+        """`base` has the same neurons, and lends their stages."""
         self.reduced, self.inputs, is_relu = reduced, reduced.inputs, reduced.is_relu[: reduced.unstable]
         self.shift, self.scale = _frame(reduced.ranges, reduced.is_relu)
         (h_shift, h_scale), (lower, upper) = _frame(reduced.values, is_relu), reduced.box
         self.variables = Interval(*np.hstack([reduced.box, reduced.values]))
         self._shifts = np.append(lower / 2 + upper / 2, h_shift)
         self._scales = np.append(upper / 2 - lower / 2, np.where(is_relu, self.scale[: reduced.unstable], h_scale))
-        self.stages = list(earlier)
-        for stage in reduced.stages[len(earlier) :]:
+        self._base, self.is_rectified = base, bool(is_relu.all())
+        self.stages: list[ScaledStage] = base.stages[:-1] if base else []
+        for stage in reduced.stages[len(self.stages) :]:
             self.stages.append(self._scaled(stage))
         self.bias, self.size = (np.concatenate([getattr(s, name) for s in self.stages]) for name in ("bias", "size"))
         self.parameter = np.concatenate([s.parameters.start + np.arange(len(s.size)) for s in self.stages])
         """The first of each row."""
         self.width = int(np.clip(_BATCH_ENTRIES // self.stages[-1].parameters.stop, 64, 512))
         """Of a batch that stays in the cache."""
+
+    @cached_property
+    def panels(self) -> tuple[Panels, Panels]:
+        """The weights of the neurons, and of the constraints, as the kernel reads them."""
+        *hidden, last = self.stages
+        first = self._base.panels[0] if self._base else Panels.of(0, (strip for s in hidden for strip in s.strips))
+        return first, Panels.of(last.rows.start, last.strips)
 
     def stages_of(self, batch: Batch) -> list[ScaledStage]:
         return [stage for stage in self.stages if stage.rows.stop <= len(batch.lower)]
