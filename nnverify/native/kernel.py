@@ -11,7 +11,9 @@ import struct
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from array import array
+from collections.abc import Callable
+from functools import cache
 from subprocess import PIPE
 from types import ModuleType
 from typing import Any
@@ -76,7 +78,7 @@ class Kernel:
 
     def bind(self, *arguments: Any) -> Callable[[], None]:
         """For many calls on the same arrays."""
-        packed = b"".join(_pack(parameter_types(self._function), arguments))
+        packed = array("q", _words(self._function, arguments)).tobytes()
 
         def call() -> None:
             self._check()
@@ -118,6 +120,7 @@ def host_machine() -> Any:
     return llvm.Target.from_default_triple().create_target_machine(cpu, features, opt=3, jit=True)
 
 
+@cache
 def parameter_types(function: Callable[..., Any]) -> list[Any]:
     """Of a function, or the field types of a NamedTuple."""
     return [kind for name, kind in function.__annotations__.items() if name != "return"]
@@ -138,20 +141,23 @@ def read_cached(path: str | None) -> bytes | None:
     return code if content == sealed(code) else None
 
 
-def _pack(kinds: list[Any], values: tuple[Any, ...]) -> Iterator[bytes]:
+def _words(owner: Callable[..., Any], values: tuple[Any, ...]) -> list[int]:
     """The values as numba lays out a tuple in memory. Every field takes eight bytes."""
-    for kind, value in zip(kinds, values, strict=True):
-        if kind in (int, float):
-            yield struct.pack("q" if kind is int else "d", value)
+    words: list[int] = []
+    for kind, value in zip(parameter_types(owner), values, strict=True):
+        if kind is int:
+            words.append(value)
+        elif kind is float:
+            words += struct.unpack("q", struct.pack("d", value))
         elif isinstance(value, tuple):
-            yield from _pack(parameter_types(kind), value)
+            words += _words(kind, value)
         else:
             (layout,) = kind.__metadata__
             if value.dtype != layout.dtype or value.ndim != layout.rank or not value.flags.c_contiguous:
                 raise TypeError(f"a kernel needs a contiguous {layout}, not {value.dtype} {value.shape}")
-            owners = (0, 0)  # no reference counts: the caller keeps the array alive
-            words = (*owners, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides)
-            yield struct.pack(f"{len(words)}q", *words)
+            # The first two are for reference counts, of which there are none: the caller keeps the array alive.
+            words += 0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides
+    return words
 
 
 def _fingerprint(function: Callable[..., Any]) -> str:
@@ -168,8 +174,8 @@ def _fingerprint(function: Callable[..., Any]) -> str:
         for name, value in vars(module).items():
             if isinstance(value, int | float):
                 digest.update(f"{name}={value!r}".encode())
-            elif isinstance(value, type) or (callable(value) and value in MARKED):
-                home = sys.modules[value.__module__]
+            elif isinstance(value, type | ModuleType) or (callable(value) and value in MARKED):
+                home = value if isinstance(value, ModuleType) else sys.modules[value.__module__]
                 if home not in modules and home.__name__.startswith("nnverify."):
                     modules.append(home)
     return digest.hexdigest()[:24]

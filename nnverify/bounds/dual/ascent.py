@@ -24,6 +24,7 @@ from nnverify.native import lanes
 from nnverify.native.arrays import Indices, Vector
 
 _LAST_RATE = 0.3  # as a share of the first
+_WORTH_NO_SPARE_LANES = 15_000  # of a step's work: above it, one column is faster alone, in BLAS
 
 
 class Optimum(NamedTuple):
@@ -51,7 +52,7 @@ def maximise(dual: Dual, batch: Batch, steps: int, rate: float, solves: bool = F
 
     Each step's values are a vertex. With `solves` their mean is returned, which approaches the primal solution.
     """
-    if not dual.is_rectified or not batch.width:
+    if not dual.is_rectified or batch.width < 1 + (dual.stages[-1].work > _WORTH_NO_SPARE_LANES):
         return maximise_in_numpy(dual, batch, steps, rate, solves)
     KERNEL.prepare()
     return (maximise_in_kernel if KERNEL.is_native else maximise_in_numpy)(dual, batch, steps, rate, solves)
