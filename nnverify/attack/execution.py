@@ -68,7 +68,8 @@ class Execution:
             elif isinstance(node, Product):
                 hand_down(node.left, gradient * values[node.right])
                 hand_down(node.right, gradient * values[node.left])
-        return np.nan_to_num(pending[0]) if 0 in pending else np.zeros_like(values[0])
+        of_inputs = pending[0] if 0 in pending else np.zeros_like(values[0])
+        return of_inputs if np.isfinite(of_inputs).all() else np.nan_to_num(of_inputs)
 
     def _converted(self, array: Floats) -> Any:
         return array.astype(self._type, copy=False)

@@ -20,7 +20,7 @@ from nnverify.native.arrays import FlagTable, Floats, Indices, Vector
 _STEPS = 20
 _FIRST_STEP, _LAST_STEP = 0.15, 0.002  # as shares of the box's width
 _SAMPLES_PER_START = 24
-_FEW_INPUTS, _MANY_INPUTS = 12, 64  # between them, hunts start in both ways by turns
+_FEW_INPUTS = 12
 _LEAST_STARTS = 8  # with many inputs; fewer take no less time
 _MAX_HINTS = 8
 _MAX_ENTRIES = 2**22  # of all layers' values together
@@ -49,8 +49,7 @@ class Attack:
         if ball := self._ball(case):
             self.work += 2 * l1.STEPS * (l1.STARTS * self._point_work + 20 * len(self._network.nodes) * _CALL_WORK)
             return l1.hunt_in_ball(self._query, case, ball, self._execution, self._random)
-        free = np.count_nonzero(boxes[0].lower < boxes[0].upper)
-        is_wide = bool(free > (_FEW_INPUTS if self._hunts % 2 == 0 else _MANY_INPUTS))
+        is_wide = bool(np.count_nonzero(boxes[0].lower < boxes[0].upper) > _FEW_INPUTS)
         # Most hunts are short, and ever fewer are ever longer.
         steps = _STEPS * min(self._hunts & -self._hunts, 8) if is_wide else _STEPS
         samples = 1 if is_wide else _SAMPLES_PER_START
@@ -83,8 +82,8 @@ class Attack:
                 if len(found) > is_wide:
                     break
             least.append(margins.min())
-            if self._hunts == 1 and len(least) > 3 and least[-1] > (steps - len(least)) * abs(least[-3] - least[-1]):
-                break  # too far off: the first bounds should not wait for this
+            if len(least) > 3 and least[-1] > (steps - len(least)) * (max(least[-4:]) - min(least[-4:])):
+                break  # too far off, at this pace
             if aims is None and is_wide:
                 aims = self._aims(case, atom_margins)
             deciding = np.abs(atom_margins - margins).argmin(axis=0)
@@ -92,9 +91,9 @@ class Attack:
                 deciding = np.where(aims.any(axis=0), np.where(aims, atom_margins, -np.inf).argmax(axis=0), deciding)
             of_outputs = np.zeros_like(values[-1])
             of_outputs[forms[deciding], np.arange(count)] = 1.0
-            gradient = self._execution.gradient(values, of_outputs, softness).astype(float)
-            momentum = inertia * momentum + gradient / (np.abs(gradient).max(axis=0, initial=0) + 1e-300)
-            points = np.clip(points - np.sign(momentum) * (step * widths), *box)
+            gradient = self._execution.gradient(values, of_outputs, softness).astype(float, copy=False)
+            momentum = inertia * momentum + gradient / (np.ones(len(gradient)) @ np.abs(gradient) + 1e-300)
+            points = np.minimum(np.maximum(points - np.sign(momentum) * (step * widths), box.lower), box.upper)
         return found
 
     def _aims(self, case: int, atom_margins: Floats) -> FlagTable:
