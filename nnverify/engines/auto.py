@@ -24,7 +24,8 @@ from nnverify.search.subproblem import Engine, Expansion, Restarting, Subproblem
 if TYPE_CHECKING:
     from nnverify.engines.relu_bab.engine import ReluBab
 
-_FEW_INPUTS, _MANY_INPUTS = 24, 64  # free in one box
+# Free inputs in one box, up to which splitting them is the favourite, and up to which it is tried at all.
+_FEW_IF_DENSE, _FEW_IF_CHAINED, _FEW_IF_CURVED, _MANY_INPUTS = 12, 24, 40, 64
 _MANY_BOXES = 32
 _FIRST_TURN = 300_000_000  # of work
 _LEAD = 8  # how much longer the turn of the likelier engine is
@@ -54,7 +55,8 @@ def plan(query: Query) -> tuple[list[str], str]:
         return ["input-bab"], "the formula has too many conjunctions to take one by one"
     if free > _MANY_INPUTS:
         return ["relu-bab"], f"{inputs} are too many to split"
-    if free > _FEW_INPUTS and query.network.is_piecewise_linear:
+    few = _FEW_IF_CHAINED if query.network.has_chains else _FEW_IF_DENSE
+    if free > (few if query.network.is_piecewise_linear else _FEW_IF_CURVED):
         return ["relu-bab", "input-bab"], f"{inputs} are likely too many to split"
     return ["input-bab", "relu-bab"], f"only {inputs}"
 

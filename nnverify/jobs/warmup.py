@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from nnverify.bounds import phases
+from nnverify.bounds import dual, phases
 from nnverify.engines import input_bab
 from nnverify.frontend.vnnlib import parser
 from nnverify.ir.result import Result, Verdict
@@ -22,7 +22,7 @@ def warm_up() -> str | None:
     """Returns the path of the default engine's kernel, or None if there is no cache to keep it in."""
     parser(1)
     parser(2)
-    kernels = input_bab.KERNEL, phases.KERNEL, tableau.KERNEL
+    kernels = input_bab.KERNEL, dual.KERNEL, phases.KERNEL, tableau.KERNEL
     for kernel in kernels:
         kernel.prepare()
     for kernel in kernels:

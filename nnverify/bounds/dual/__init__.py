@@ -12,6 +12,7 @@ Reference: Xu et al., ICLR 2021 (α-CROWN); Wang et al., NeurIPS 2021 (β-CROWN)
 
 from nnverify.bounds.dual.ascent import Optimum, maximise
 from nnverify.bounds.dual.certify import certify, multipliers
+from nnverify.bounds.dual.kernel import KERNEL
 from nnverify.bounds.dual.scaled import Batch, Dual
 
-__all__ = ["Batch", "Dual", "Optimum", "certify", "maximise", "multipliers"]
+__all__ = ["KERNEL", "Batch", "Dual", "Optimum", "certify", "maximise", "multipliers"]

@@ -24,7 +24,7 @@ from nnverify.native import lanes
 from nnverify.native.arrays import Indices, Vector
 
 _LAST_RATE = 0.3  # as a share of the first
-_WORTH_NO_SPARE_LANES = 15_000  # of a step's work: above it, one column is faster alone, in BLAS
+_LARGE = 15_000  # of a step's work: above it, BLAS takes a lone column faster than the kernel's sixteen lanes
 
 
 class Optimum(NamedTuple):
@@ -52,10 +52,9 @@ def maximise(dual: Dual, batch: Batch, steps: int, rate: float, solves: bool = F
 
     Each step's values are a vertex. With `solves` their mean is returned, which approaches the primal solution.
     """
-    if not dual.is_rectified or batch.width < 1 + (dual.stages[-1].work > _WORTH_NO_SPARE_LANES):
-        return maximise_in_numpy(dual, batch, steps, rate, solves)
-    KERNEL.prepare()
-    return (maximise_in_kernel if KERNEL.is_native else maximise_in_numpy)(dual, batch, steps, rate, solves)
+    is_worth_lanes = batch.width > (dual.stages[-1].work > _LARGE)
+    schedule = maximise_in_kernel if KERNEL.is_native and dual.is_rectified and is_worth_lanes else maximise_in_numpy
+    return schedule(dual, batch, steps, rate, solves)
 
 
 def _rates(steps: int, first: float) -> Vector:

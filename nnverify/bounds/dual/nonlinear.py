@@ -50,9 +50,11 @@ class CurveLines(_RangeLines):
         if "root" not in frame.memo:
             frame.memo["root"] = _tabulate(frame, everywhere, frame.lower[:, 0], frame.upper[:, 0])
         rows, columns = np.nonzero((z.lower != frame.lower) | (z.upper != frame.upper))
-        table = np.concatenate([frame.memo["root"], _tabulate(frame, rows, *z.part((rows, columns)))])
+        cut = np.column_stack([rows, *z.part((rows, columns))])  # relatives share most of these
+        _, firsts, numbers = np.unique(cut.view(f"V{3 * cut.itemsize}").ravel(), True, True)
+        table = np.concatenate([frame.memo["root"], _tabulate(frame, rows[firsts], *cut[firsts, 1:].T)])
         entry = everywhere[:, None].repeat(z.lower.shape[1], axis=1)
-        entry[rows, columns] = len(everywhere) + np.arange(len(rows))
+        entry[rows, columns] = len(everywhere) + numbers
         self._entry, (self._slopes, self._offsets) = entry * 2 * _KNOTS, table.reshape(-1, 2).T.copy()
 
     def backward(self, lam: Singles, mu: Singles) -> Singles:

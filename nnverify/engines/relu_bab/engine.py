@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nnverify.attack.execution import Execution
+from nnverify.bounds.dual import KERNEL
 from nnverify.bounds.layout import in_groups
 from nnverify.engines.clausewise import Finding, Setting, clauses_of
 from nnverify.engines.relu_bab.notes import Notes
@@ -144,6 +145,8 @@ class ReluBab:
         left = sorted(filter(None, trees), key=lambda tree: -tree.bound)
         if not left or (all(tree.state.is_tied for tree in left) and not settle(query, own, ranges).open):
             return Expansion(nodes=1, work=work)
+        if root.dual.is_rectified:
+            KERNEL.prepare(self._tell)
         self.roots[case] = root
         self._patience += root.patience
         return Expansion(left, nodes=1, work=work)

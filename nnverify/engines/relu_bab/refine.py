@@ -5,6 +5,7 @@ cannot on the outputs.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -30,14 +31,14 @@ def refinement_work(dual: Dual, leaves: int) -> int:
 
 def sampled_gain(dual: Dual, leaves: int) -> float:
     """The share of their ranges that a few neurons lose to refinement."""
-    ranges, gains = dual.reduced.ranges, [0.0]
-    for stage in dual.stages[1 : -1 : 1 + len(dual.stages) // _SAMPLES]:
-        if len(rows := _loose_rows(dual, ranges, stage.rows)):
-            rows = rows[:: 1 + len(rows) // _SAMPLES]
-            earlier = ranges.part(np.s_[: stage.rows.stop, None])
-            old, (new, _) = ranges.part(rows), _tightened(dual, earlier, rows, leaves, Notes(NO_PROOF, dual))
-            gains += list(np.nan_to_num(1 - (new.upper - new.lower) / (old.upper - old.lower)))
-    return sum(gains) / max(len(gains) - 1, 1)
+    ranges, stages = dual.reduced.ranges, dual.stages[1 : -1 : 1 + len(dual.stages) // _SAMPLES]
+    loose = [_loose_rows(dual, ranges, stage.rows) for stage in stages]
+    rows = np.concatenate([np.zeros(0, int), *(own[:: 1 + len(own) // _SAMPLES] for own in loose)])
+    if not len(rows):
+        return 0.0
+    earlier = ranges.part(np.s_[: stages[-1].rows.stop, None])
+    old, (new, _) = ranges.part(rows), _tightened(dual, earlier, rows, leaves, Notes(NO_PROOF, dual))
+    return float(np.nan_to_num(1 - (new.upper - new.lower) / (old.upper - old.lower)).mean())
 
 
 def refined(dual: Dual, leaves: int, layout: Layout, notes: Notes, goal: int) -> tuple[Interval, int]:
@@ -76,27 +77,42 @@ def _search(dual: Dual, roots: Batch, leaves: int, notes: EndSearch) -> Vector:
         notes.bounded(goals, owners, optimum, bound := certify(dual, optimum), inherited)
         return Splits.at(dual, optimum, np.fmax(inherited, bound), choose(dual, optimum), goals)
 
-    def split(columns: Indices) -> Splits:
-        splits, owners = pool.part(columns), np.tile(owner[columns], 2)
-        goals = notes.halves(splits.goals, splits.row)
-        return bounded(halves(dual, splits), owners, goals, np.tile(splits.bound, 2), _STEPS, _RATE)
-
-    owner = np.arange(roots.width)
-    pool = bounded(roots, owner, notes.roots, np.full(roots.width, -np.inf), _FIRST_STEPS, _FIRST_RATE)
-    least, count, is_relu = pool.bound.copy(), 1, dual.reduced.is_relu[np.abs(roots.goal) - 1]
-    pool = pool._replace(batch=pool.batch.unshared()) if leaves > 1 else pool
+    ends, is_relu = np.arange(roots.width), dual.reduced.is_relu[np.abs(roots.goal) - 1]
+    first = bounded(roots, ends, notes.roots, np.full(roots.width, -np.inf), _FIRST_STEPS, _FIRST_RATE)
+    if leaves == 1:
+        return first.bound
+    pool, count = _Pool(first, leaves), 1
     while count < leaves:
-        quota, order = min(1 + count // 4, leaves - count), np.lexsort((pool.bound, owner))
-        rank = np.empty(len(order), int)
-        rank[order] = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
-        is_known = is_relu & ((least >= 0) | np.roll(least >= 0, roots.width // 2))
-        is_taken = (rank < quota) & (pool.row >= 0) & ~(is_known[owner] | is_relu[owner] & (pool.bound >= 0))
-        taken, left = np.flatnonzero(is_taken), np.flatnonzero(~is_taken & ~is_known[owner])
-        if not len(taken):
+        is_signed = pool.bounds[:count].min(axis=0) >= 0
+        is_known = is_relu & (is_signed | np.roll(is_signed, roots.width // 2))
+        worst = np.argsort(pool.bounds[:count], axis=0)[: min(1 + count // 4, leaves - count)]
+        is_taken = (pool.rows[worst, ends] >= 0) & ~(is_known | is_relu & (pool.bounds[worst, ends] >= 0))
+        if not is_taken.any():
             break
-        groups = in_groups(taken, dual.width / 2)
-        pool, count = Splits.joined([pool.part(left), *map(split, groups)]), count + quota
-        owner = np.concatenate([owner[left], *(np.tile(owner[group], 2) for group in groups)])
-        least[owner] = np.inf
-        np.minimum.at(least, owner, pool.bound)
-    return least
+        for group in in_groups(np.argwhere(is_taken), dual.width / 2):
+            ranks, owners = group.T
+            parents = pool.take(places := worst[ranks, owners], owners)
+            goals, inherited = notes.halves(parents.goals, parents.row), np.tile(parents.bound, 2)
+            children = bounded(halves(dual, parents), owners := np.tile(owners, 2), goals, inherited, _STEPS, _RATE)
+            pool.put(np.append(places, count + ranks), owners, children)
+        count += len(worst)
+    return pool.bounds.min(axis=0)
+
+
+class _Pool:
+    """The leaves of each end, in tables by place and end. An empty place has an infinite bound and no row."""
+
+    def __init__(self, roots: Splits, leaves: int) -> None:
+        roots = roots._replace(batch=roots.batch.unshared())
+        self._tables: list[Any] = [np.empty((leaves, *own.T.shape), own.dtype) for own in (*roots.batch, *roots[1:])]
+        self.bounds, self.rows = self._tables[len(roots.batch) :][:2]
+        self.bounds[:], self.rows[:] = np.inf, -1
+        self.put(np.zeros(len(roots.row), int), np.arange(len(roots.row)), roots)
+
+    def take(self, places: Indices, ends: Indices) -> Splits:
+        lower, upper, parameters, goal, *rest = (table[places, ends].T for table in self._tables)
+        return Splits(Batch(lower, upper, parameters, goal), *rest)
+
+    def put(self, places: Indices, ends: Indices, splits: Splits) -> None:
+        for table, array in zip(self._tables, (*splits.batch, *splits[1:]), strict=True):
+            table[places, ends] = array.T

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from nnverify.bounds.dual import Dual, Optimum, certify, maximise
+from nnverify.bounds.dual.ascent import maximise_in_numpy
 from nnverify.bounds.layout import Layout
 from nnverify.bounds.linear import linear_ranges
 from nnverify.bounds.reduced import Reduced, reduce
@@ -54,7 +55,7 @@ class Root:
             ratio = _FAIR_GAIN / (sampled_gain(self.dual, self.leaves) + 1e-9)
             self._patience = min(max(ratio**3, self._patience), _MOST_PATIENCE)
         self._is_sampled = True
-        return refinement_work(self.dual, self.leaves) // 4
+        return refinement_work(self.dual, self.leaves) // 2
 
     def refined(self) -> "Root":
         notes, layout, reduced = (
@@ -89,5 +90,5 @@ class Root:
         batch = dual.start(Interval(lower, upper), np.zeros(len(clauses), np.int64))
         is_limited = upper[first:] < np.inf
         batch.parameters[dual.parameter[first:]] = is_limited / is_limited.sum(axis=0)
-        optimum = maximise(dual, batch, _STEPS, _RATE)
+        optimum = (maximise if self.leaves > 1 else maximise_in_numpy)(dual, batch, _STEPS, _RATE)  # easy runs end here
         return optimum, certify(dual, optimum) > 0
