@@ -83,10 +83,11 @@ def _search(dual: Dual, roots: Batch, leaves: int, notes: EndSearch) -> Vector:
         return first.bound
     pool, count = _Pool(first, leaves), 1
     while count < leaves:
-        is_signed = pool.bounds[:count].min(axis=0) >= 0
-        is_known = is_relu & (is_signed | np.roll(is_signed, roots.width // 2))
+        other = np.roll(least := pool.bounds[:count].min(axis=0), roots.width // 2)
+        # A ReLU's gap, −lu/(u − l), moves with l as (u/(u − l))² does: the end that is far from 0 gets fewer leaves.
+        is_done = is_relu & ((least >= 0) | (other >= 0) | (count > leaves * (2 * other / (least + other)) ** 2))
         worst = np.argsort(pool.bounds[:count], axis=0)[: min(1 + count // 4, leaves - count)]
-        is_taken = (pool.rows[worst, ends] >= 0) & ~(is_known | is_relu & (pool.bounds[worst, ends] >= 0))
+        is_taken = (pool.rows[worst, ends] >= 0) & ~(is_done | is_relu & (pool.bounds[worst, ends] >= 0))
         if not is_taken.any():
             break
         for group in in_groups(np.argwhere(is_taken), dual.width / 2):
