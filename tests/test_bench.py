@@ -1,10 +1,10 @@
-"""`scripts/bench`."""
+"""`scripts/bench` and `scripts/make_pack`."""
 
 import os
 import subprocess
 import sys
 
-from support import ROOT, SPECS
+from support import ROOT, SPECS, cli
 
 
 def test_it_tabulates_and_catches_a_contradiction(tmp_path):
@@ -17,3 +17,12 @@ def test_it_tabulates_and_catches_a_contradiction(tmp_path):
     assert "| textbook_holds | 1 | 1 (" in done.stdout
     assert done.returncode == 1
     assert done.stderr.splitlines()[-1].endswith("textbook_violated.vnnlib")
+
+
+def test_a_seed_gives_one_pack_whose_violated_half_is_violated(tmp_path):
+    for folder in ("a", "b"):
+        command = [sys.executable, ROOT / "scripts" / "make_pack", tmp_path / folder, "--only", "deep_2", "--seed", "5"]
+        subprocess.run(command, check=True, capture_output=True)
+    model, prop, _ = (tmp_path / "a" / "instances.csv").read_text().splitlines()[1].split(",")
+    assert all((tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes() for name in (model, prop))
+    assert cli("run", tmp_path / "a" / model, tmp_path / "a" / prop).stdout.startswith("sat\n")

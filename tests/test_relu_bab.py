@@ -1,5 +1,6 @@
 """The dual bounds against points of the network, and how `relu-bab` and `auto` use them."""
 
+import itertools
 import time
 from unittest.mock import patch
 
@@ -13,6 +14,7 @@ from test_nonlinear import JUMPING, SMOOTH, random_problem
 
 from nnverify.attack.execution import Execution
 from nnverify.bounds.dual import certify, maximise
+from nnverify.bounds.dual.ascent import maximise_in_kernel, maximise_in_numpy
 from nnverify.bounds.dual.hull import with_hull_cuts
 from nnverify.bounds.linear import linear_ranges
 from nnverify.engines import auto, make_engine
@@ -95,6 +97,28 @@ def test_no_cut_split_or_inference_loses_the_best_sample(seed):
         if (row := choose(dual, optimum, 3))[0] < 0:
             break
         optimum = maximise(dual, halves(dual, Splits.at(dual, optimum, optimum.bound, row, row)), 20, 0.3)
+
+
+@given(seeds)
+def test_the_kernel_ascends_as_numpy_does(seed):
+    """On subproblems with cuts and splits, and on the ends of ranges, in batches that fill no whole lanes."""
+    query, random = some_query(seed + (seed % 3 == 2)), np.random.default_rng(seed)
+    root = root_of(query)
+    clause = Clause(np.array([0]), sampled(query, root, seed)[0][-1].max(keepdims=True))
+    dual, optimum, _ = with_hull_cuts(root.dual, root.bound([clause])[0])
+    if (row := choose(dual, optimum))[0] < 0:
+        return
+    split = halves(dual, Splits.at(dual, optimum, optimum.bound, row, row)).part(np.arange(19) % 2)
+    split.parameters[: dual.reduced.unstable] = random.uniform(0.1, 0.9, (dual.reduced.unstable, 19))
+    split.upper[dual.reduced.cuts] += 0.01 * dual.scale[dual.reduced.cuts, None]  # or a vertex would lie on them
+    goals = random.integers(1, dual.reduced.unstable + 1, 37) * random.choice([-1, 1], 37)
+    ends = dual.start(dual.reduced.ranges.part(np.s_[: dual.reduced.unstable, None]), goals)
+    for batch, steps in itertools.product((split, ends), (0, 2)):
+        ours, theirs = (schedule(dual, batch, steps, 0.3) for schedule in (maximise_in_kernel, maximise_in_numpy))
+        # Adam's first step has the sign of the gradient, however small, so rounding can turn a column away.
+        pairs = zip(ours[1:5], theirs[1:5], strict=True)
+        agrees = np.vstack([np.isclose(a, b, rtol=1e-3, atol=1e-4) for a, b in pairs]).all(axis=0)
+        assert (agrees | (theirs.bound > 0)).mean() >= (0.5 if steps else 0.9)
 
 
 @fewer

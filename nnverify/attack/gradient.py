@@ -34,7 +34,8 @@ class Attack:
         self._network, self._conditions = query.network, query.conditions
         self._execution, self._random = Execution(query.network), np.random.default_rng(seed)
         neurons = sum(node.size for node in query.network.nodes)
-        self._point_work = (query.network.pass_work + 4 * neurons) * self._execution.itemsize // 8
+        work = query.network.pass_work + (16 if query.network.convolves else 4) * neurons  # a convolution gathers
+        self._point_work = work * self._execution.itemsize // 8
         self._max_points = max(1, _MAX_ENTRIES // max(neurons, query.network.pass_work // 2))
         self._hints: list[Candidate] = []
         self._hunts = self.work = 0

@@ -64,7 +64,7 @@ class Tree:
         self.dual, optimum, work = (
             with_hull_cuts(self.dual, self._optimum) if has_room else (self.dual, self._optimum, 0)
         )
-        self.nbytes += 12 * sum(strip.weights.size for strip in self.dual.reduced.stages[-1].strips)
+        self.nbytes += 16 * sum(strip.weights.size for strip in self.dual.reduced.stages[-1].strips)
         self._notes = Notes(self._setting.query.proof, self.dual)
         goal = self._notes.cuts(self._setting.query.proof.clause_goal(self.subproblem.case, self.clause.number))
         return self._pruned(optimum, np.array([self.subproblem.share]), np.array([goal]), work)
