@@ -32,7 +32,7 @@ def call(
         worker.interrupt()
         worker.stop()
         raise
-    if worker.is_alive and not may_still_be_busy(options, result) and len(idle) < _MOST_IDLE:
+    if worker.is_alive and not may_still_be_busy(result) and len(idle) < _MOST_IDLE:
         idle.append((setting, worker))
     else:
         worker.stop()

@@ -78,6 +78,7 @@ class Result(NamedTuple):
     arithmetic: str | None = None  # what an unsat holds in, where the query asks for more than the options do
     certificate: bytes = b""  # of an unsat, if one was asked for
     is_fault: bool = False  # whether an error is a crash, and so not the input's doing
+    has_stragglers: bool = False  # threads of the search that were still at work when it ended
 
 
 class Step(NamedTuple):

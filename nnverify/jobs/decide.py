@@ -133,7 +133,8 @@ def search(
     name = getattr(engine, "name", name)  # `auto` names the engine that had the last turn
     verdict, reason = _conclude(outcome, query, problem.property, deadline)
     trusts = with_evaluated(engine.trusts, problem.model)
-    return Result(verdict, reason, outcome.witness, outcome.statistics, (), name, trusts)
+    result = Result(verdict, reason, outcome.witness, outcome.statistics, (), name, trusts)
+    return result._replace(has_stragglers=outcome.has_stragglers)
 
 
 def specialise(problem: Problem, runtime: Runtime) -> Problem:

@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     statistics: Statistics
     witness: Witness | None = None
     undecided: Undecided | None = None
+    has_stragglers: bool = False
 
 
 class Search:
@@ -63,7 +64,8 @@ class Search:
                 self._expand_worst(threads)
             else:
                 self._await_expansion(deadline)
-        return Outcome(self._verdict(), self._statistics(), self._witness, next(iter(self._undecided), None))
+        undecided = next(iter(self._undecided), None)
+        return Outcome(self._verdict(), self._statistics(), self._witness, undecided, bool(self._running))
 
     def _is_worth_going_on(self) -> bool:
         return (

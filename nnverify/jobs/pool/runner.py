@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from nnverify.ir.options import Options
 from nnverify.ir.result import Event, Result, Verdict
 from nnverify.jobs.pool.task import Answer, Task
 from nnverify.jobs.supervisor import Worker
@@ -59,7 +58,7 @@ class Runner:
                 return self._failed_start(start.reason)
             self._has_failed_to_start, started = False, time.monotonic()
             result = worker.call("instance", (task,), task.options.timeout, started, observe)
-            is_reusable = not result.is_fault and not may_still_be_busy(task.options, result)
+            is_reusable = not result.is_fault and not may_still_be_busy(result)
             return Answer(result, time.monotonic() - started, started - began)
         finally:
             if not is_reusable:
@@ -85,7 +84,6 @@ class Runner:
         return get_ready()
 
 
-def may_still_be_busy(options: Options, result: Result) -> bool:
+def may_still_be_busy(result: Result) -> bool:
     """A search that ends early leaves its other threads running. Only those of input-bab are sure to stop soon."""
-    has_stragglers = result.verdict == Verdict.SAT and options.threads > 1 and result.engine != "input-bab"
-    return result.verdict == Verdict.TIMEOUT or has_stragglers
+    return result.verdict == Verdict.TIMEOUT or (result.has_stragglers and result.engine != "input-bab")
