@@ -1,4 +1,4 @@
-"""The ascent of `ascent` on a ReLU network, compiled: sixteen subproblems at a time, one in each lane.
+"""The dual ascent on a ReLU network, compiled: sixteen subproblems at a time, one in each lane.
 
 A constraint z ≤ limit is treated as an inactive ReLU of z − limit, which nothing reads.
 """
@@ -76,7 +76,7 @@ def ascend_batch(network: Scaled, task: Task, space: SingleTables, found: Found)
             bound = _backward(network, rows, space)
             _keep(space, rows, best - bound)
             best, steps = lanes.if_negative(best - bound, bound, best), steps + 1
-        if not lanes.is_zero(best - bound):
+        if not lanes.is_zero(best - bound):  # some lane's last step was not its best
             for row in range(rows):
                 store(space[PARAMETER], row, load(space[BEST], row))
             _backward(network, rows, space)
