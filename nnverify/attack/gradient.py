@@ -1,4 +1,4 @@
-"""Projected sign-gradient steps from diverse starts, with each start aimed at a clause of its own.
+"""Projected sign-gradient steps from diverse starts, each on the atom that decides its margin.
 
 With few inputs, the starts are the best of many samples. With many, where samples are all alike, each start first
 runs towards a random direction of the outputs (Tashiro et al., NeurIPS 2020). The search adds the points at which
@@ -14,8 +14,8 @@ from nnverify.attack import l1
 from nnverify.attack.execution import Execution
 from nnverify.bounds.l1 import find_ball
 from nnverify.ir.interval import Interval
-from nnverify.ir.query import ALL, CLAUSE, Candidate, Query
-from nnverify.native.arrays import FlagTable, Floats, Indices, Vector
+from nnverify.ir.query import Candidate, Query
+from nnverify.native.arrays import Floats, Vector
 
 _STEPS = 20
 _FIRST_STEP, _LAST_STEP = 0.15, 0.002  # as shares of the box's width
@@ -72,7 +72,7 @@ class Attack:
         count, forms = points.shape[1], self._conditions.forms[self._conditions.atoms_of(case)]
         softness, momentum = 2.0 ** self._random.uniform(-5, -1, count), np.zeros_like(points)
         inertia = self._random.choice([0.0, 0.5, 0.8], count) * is_wide
-        widths, aims = box.upper - box.lower, None
+        widths = box.upper - box.lower
         found: list[Candidate] = []
         least: list[float] = []
         for step in np.geomspace(_FIRST_STEP * (1 + is_wide), _LAST_STEP * (1 + 4 * is_wide), steps):
@@ -85,31 +85,13 @@ class Attack:
             least.append(margins.min())
             if len(least) > 3 and least[-1] > (steps - len(least)) * (max(least[-4:]) - min(least[-4:])):
                 break  # too far off, at this pace
-            if aims is None and is_wide:
-                aims = self._aims(case, atom_margins)
             deciding = np.abs(atom_margins - margins).argmin(axis=0)
-            if aims is not None:
-                deciding = np.where(aims.any(axis=0), np.where(aims, atom_margins, -np.inf).argmax(axis=0), deciding)
             of_outputs = np.zeros_like(values[-1])
             of_outputs[forms[deciding], np.arange(count)] = 1.0
             gradient = self._execution.gradient(values, of_outputs, softness).astype(float, copy=False)
             momentum = inertia * momentum + gradient / (np.ones(len(gradient)) @ np.abs(gradient) + 1e-300)
             points = np.minimum(np.maximum(points - np.sign(momentum) * (step * widths), box.lower), box.upper)
         return found
-
-    def _aims(self, case: int, atom_margins: Floats) -> FlagTable:
-        """For each start, the atoms of its clause, the nearest most often; none if it follows the whole formula."""
-        first, end = self._conditions.case_starts[case : case + 2]
-        kinds, aims = self._conditions.kinds[first:end], np.zeros(atom_margins.shape, bool)
-        if not (kinds == ALL).any():
-            starts: Indices = self._conditions.atom_starts[first : end + 1] - self._conditions.atom_starts[first]
-            clauses = np.flatnonzero(kinds == CLAUSE)
-            nearest = clauses[np.argsort(np.maximum.reduceat(atom_margins.mean(axis=1), starts[clauses]))]
-            for column in range(1, len(aims.T) - 1):
-                rank = column if self._hunts == 1 else int(len(nearest) * self._random.random() ** 2)
-                clause = nearest[rank % len(nearest)]
-                aims[starts[clause] : starts[clause + 1], column] = column % 4 != 3
-        return aims
 
     def _finite(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """An unbounded range is cut off at a random scale."""
