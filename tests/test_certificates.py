@@ -150,6 +150,21 @@ def test_a_real_proof_of_a_float32_backdoor_does_not_cover_execution():
     assert not proves(steps, model, text, "float32")
 
 
+@pytest.mark.parametrize("engine", COMPLETE[1:3])
+@pytest.mark.parametrize(
+    "before",
+    [[node("LeakyRelu", "a", "b", alpha=0.3)], [node("MatMul", "a,u", "c"), node("MatMul", "c,u", "b")]],
+    ids=["leaky", "chain"],
+)
+def test_a_float32_proof_checks_where_terms_cancel_in_fusion(engine, before):
+    nodes = [node("MatMul", "x,w", "a"), *before, node("MatMul", "b,u", "z"), node("Relu", "z", "h")]
+    random = np.random.default_rng(0)
+    weights = {name: random.normal(size=shape) for name, shape in {"w": (3, 8), "u": (8, 8), "v": (8, 1)}.items()}
+    model = model_of([*nodes, node("MatMul", "h,v")], [1, 3], **weights)
+    text = property_text(3, 1, [(-1, 1)] * 3, "(>= Y_0 1e4)")
+    assert proves(steps_for(model, text, engine=engine, arithmetic="float32"), model, text, "float32")
+
+
 @pytest.fixture(scope="module", params=COMPLETE[1:3])
 def tight(request):
     model, holds, violated = near_the_minimum(2, room=0.02)
