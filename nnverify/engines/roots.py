@@ -9,6 +9,7 @@ from nnverify.bounds.system import Numbering
 from nnverify.ir.interval import Interval
 from nnverify.ir.options import Options
 from nnverify.ir.query import MAX_CLAUSES, Query
+from nnverify.native.arrays import Flags
 
 MIP_TRUST = "the MIP solver's tolerances"
 
@@ -34,9 +35,18 @@ def root_ranges(query: Query, case: int, options: Options) -> list[Interval]:
     return solver_ranges(query.network, ranges, method, options, is_enough)
 
 
+class _Repeatable(Propagation):
+    """A proof has variables only for what ReLUs read, so any other node must keep the range that intervals give."""
+
+    def _tighten(self, index: int, wanted: Flags) -> None:
+        earlier = self.ranges[:index]
+        super()._tighten(index, wanted)
+        self.ranges[:index] = earlier
+
+
 def stated_ranges(query: Query, box: Interval, threads: int = 1) -> list[Interval]:
     """By backward passes alone, which a proof's checker can repeat."""
-    return Propagation(query.network, box, "linear", {}, Layout(query.network, threads)).ranges
+    return _Repeatable(query.network, box, "linear", {}, Layout(query.network, threads)).ranges
 
 
 def note_ranges(query: Query, goal: int, ranges: list[Interval]) -> int:

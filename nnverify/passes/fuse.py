@@ -16,17 +16,12 @@ _FILL_IN = 3  # how many times the entries of its factors a product may have, on
 _LARGE, _LARGE_IF_CHAINED = 2**19, 2**15  # a network's first chain has a price: `input-bab` must reduce it
 
 
-def fuse(network: Network, precision: Precision, may_chain: bool = True, may_cancel: bool = True) -> Network:
-    """The errors of the result cover execution of the original in `precision`, and the fusion itself.
-
-    A rounding error grows with the value rounded. Unless its terms `may_cancel`, that is taken to be as large as
-    intervals make it, as a certificate's checker does.
-    """
+def fuse(network: Network, precision: Precision, may_chain: bool = True) -> Network:
+    """The errors of the result cover execution of the original in `precision`, and the fusion itself."""
     large = _LARGE_IF_CHAINED if network.convolves else _LARGE
     nodes: list[Node] = [network.nodes[0]]
     # Each old node as an affine map of new nodes, or as a new node itself.
     meanings: list[Affine | int] = [0]
-    uncancelled: dict[int, Affine] = {}  # an affine meaning, had every weight and bias been positive
 
     def append_affine(meaning: Affine | int) -> int:
         if isinstance(meaning, int):
@@ -41,23 +36,12 @@ def fuse(network: Network, precision: Precision, may_chain: bool = True, may_can
                 inner = meanings[source]
                 if may_chain and isinstance(inner, Affine) and _stays_apart(weights, inner, node, large):
                     meanings[source] = append_affine(inner)
-            meaning = _substituted(executed := node.executed_in(precision), meanings)
-            if not may_cancel:
-                sizes = [m if isinstance(m, int) else uncancelled[index] for index, m in enumerate(meanings)]
-                uncancelled[len(meanings)] = size = _substituted(_positive(executed), sizes)
-                terms = (term._replace(error=own.error) for term, own in zip(meaning.terms, size.terms, strict=True))
-                meaning = Affine(tuple(terms), meaning.bias, size.bias_error)
-            meanings.append(meaning)
+            meanings.append(_substituted(node.executed_in(precision), meanings))
         else:
             nodes.append(with_sources(node, [append_affine(meanings[source]) for source in sources(node)]))
             meanings.append(len(nodes) - 1)
     append_affine(meanings[-1])
     return Network(tuple(nodes))
-
-
-def _positive(node: Affine) -> Affine:
-    terms = tuple(term._replace(weights=magnitude(term.weights)) for term in node.terms)
-    return Affine(terms, magnitude(node.bias), node.bias_error)
 
 
 def _stays_apart(outer: Matrix, inner: Affine, reader: Affine, large: int) -> bool:

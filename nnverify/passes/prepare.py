@@ -6,11 +6,11 @@ import numpy as np
 
 from nnverify.ir.compose import after, as_executed, continued_to
 from nnverify.ir.functions import is_defined
-from nnverify.ir.matrix import selection
+from nnverify.ir.matrix import row_lengths, selection
 from nnverify.ir.network import Affine, Elementwise, Input, Network, Term
 from nnverify.ir.problem import Problem, hull
 from nnverify.ir.query import Query
-from nnverify.ir.rounding import REAL, TINY, Precision
+from nnverify.ir.rounding import TINY, Precision
 from nnverify.native.arrays import Indices, Vector
 from nnverify.passes.conditions import compile_conditions
 from nnverify.passes.fuse import fuse
@@ -29,8 +29,8 @@ def prepare(problem: Problem, precision: Precision, margin: float = 0.0) -> Quer
     is_fixed = lower == upper
     free = np.flatnonzero(~is_fixed)
     folded = after(_embedding(free, np.where(is_fixed, lower, 0.0)), exported) if is_fixed.any() else exported
-    # In real arithmetic the margin is far more than any cancellation can save.
-    fused = fuse(_doubted(_guarded(folded), precision, margin), precision, may_cancel=not margin or precision == REAL)
+    folded = _charged_early(folded) if margin else folded
+    fused = fuse(_doubted(_guarded(folded), precision, margin), precision)
     return Query(cases, conditions, precision, executed, exported, _doubted(fused, precision, margin), free)
 
 
@@ -39,6 +39,22 @@ def _doubted(network: Network, precision: Precision, margin: float) -> Network:
         return replace(node.executed_in(precision), roundings=1).executed_in(Precision(margin, _FLOOR, np.inf))
 
     return Network(tuple(doubted(n) if isinstance(n, Affine) else n for n in network.nodes)) if margin else network
+
+
+def _charged_early(network: Network) -> Network:
+    """Each sum also takes the roundings of the affine nodes that follow it.
+
+    Fusion sees terms cancel, as in x − relu(x) + relu(x), and charges later roundings only to what is left. A
+    proof's checker goes node by node, and charges them to the terms.
+    """
+    nodes, later = list(network.nodes), [0] * len(network.nodes)
+    for index, node in reversed(network.steps):
+        if isinstance(node, Affine):
+            for term in node.terms:
+                later[term.source] = max(later[term.source], node.roundings + later[index])
+            if np.any(sum(row_lengths(term.weights) for term in node.terms) > 1):
+                nodes[index] = replace(node, roundings=node.roundings + later[index])
+    return Network(tuple(nodes))
 
 
 def _guarded(network: Network) -> Network:
