@@ -9,6 +9,7 @@ from test_verdicts import IDENTITY, NEGATED_RELU, SUM, TWINS
 
 from nnverify.bounds import linear
 from nnverify.bounds.relaxation import Relaxation
+from nnverify.certificate import check
 from nnverify.certificate.arithmetic import Enclosure, rational
 from nnverify.certificate.arithmetic import Relaxation as CheckersRelaxation
 from nnverify.certificate.check import Checker, RejectedError
@@ -163,6 +164,75 @@ def test_a_float32_proof_checks_where_terms_cancel_in_fusion(engine, before):
     model = model_of([*nodes, node("MatMul", "h,v")], [1, 3], **weights)
     text = property_text(3, 1, [(-1, 1)] * 3, "(>= Y_0 1e4)")
     assert proves(steps_for(model, text, engine=engine, arithmetic="float32"), model, text, "float32")
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        lambda a, h: [node("LeakyRelu", a, h, alpha=0.1)],
+        lambda a, h: [node("Mul", f"{a},slope", f"{a}m"), node("Max", f"{a},{a}m", h)],
+    ],
+    ids=["leaky", "max"],
+)
+def test_a_float32_proof_checks_where_a_convolution_is_read_twice(activation):
+    for seed in range(4):
+        random, nodes, x = np.random.default_rng(seed), [], "x"
+        weights = {f"k{k}": random.normal(size=(2, 2, 3, 3)) / 2 for k in range(4)}
+        for kernel in weights:
+            nodes += [node("Conv", f"{x},{kernel}", f"a{kernel}", pads=[1] * 4)]
+            nodes += activation(f"a{kernel}", x := f"h{kernel}")
+        model = model_of([*nodes, node("Flatten", x)], [1, 2, 2, 2], slope=0.2, **weights)
+        text = property_text(8, 8, [(c - 0.5, c + 0.5) for c in random.normal(size=8)], "(>= Y_0 1e5)")
+        assert proves(steps_for(model, text, engine="relu-bab", arithmetic="float32"), model, text, "float32")
+
+
+def hand_made(kinds, row_counts, subjects=0, points=0.0, rows=None):
+    """`rows` has a label, variables and values for each. By default they are empty."""
+    count = sum(row_counts)
+    labels, variables, values = zip(*rows, strict=True) if rows else (np.zeros(count), [[]] * count, [[]])
+    lengths = np.array(list(map(len, variables)), int)
+    of_steps = map(np.array, np.broadcast_arrays(kinds, subjects, points, row_counts))
+    of_rows = np.array(labels, int), lengths, lengths.cumsum() - lengths
+    return proof.Steps(*of_steps, *of_rows, np.hstack([[], *variables]).astype(int), np.hstack(values))
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        (hand_made([proof.BOUND, proof.END], [1000, 0]), "more rows than there are labels"),
+        (hand_made([proof.DEFINE, proof.END], [1000, 0]), "defines too much"),
+        (hand_made([proof.DEFINE] * 20 + [proof.END], [0] * 21), "step 8: it defines too much"),
+        (hand_made([proof.SPLIT, proof.SPLIT] + [proof.END, proof.SPLIT] * 99 + [proof.END] * 3, [0] * 203), "open"),
+        (hand_made([proof.SPLIT, proof.END, proof.END], [0] * 3, 2**32 - 1), "variable that does not exist"),
+        (hand_made([proof.CHOOSE, proof.END, proof.END], [0] * 3, 2**32 - 1), "clause that does not exist"),
+    ],
+)
+def test_a_few_steps_cannot_ask_for_much_memory(steps, cause, monkeypatch):
+    monkeypatch.setattr(check, "_MOST_RANGES", 100)
+    with pytest.raises(RejectedError, match=cause):
+        Checker(state(load(SUM, property_text(2, 1, [(-1, 1)] * 2, "(<= Y_0 0)")), REAL), steps).run()
+
+
+@few
+@given(seeds)
+def test_no_step_loses_a_counterexample_whatever_its_numbers(seed):
+    """The only one is a tie at a corner, so the least fault in rounding or in strictness would lose it."""
+    random = np.random.default_rng(seed)
+    model = mlp([([[1, 1], [1, -1]], [0, 0.5]), ([[1, -1], [1, 0]], [0, -1]), ([[1, 1]], [0])])
+    text = property_text(2, 1, [(0.5, 1)] * 2, "(>= Y_0 2.5)")
+    statement = state(load(model, text), REAL)
+    numbers = np.outer([1, -1], [0, 5e-324, 1e-300, 0.1, 0.5, 1, 1, 1, 1.5, 2, 2.5, 1e16, 1e300, 1.7e308]).ravel()
+
+    def row(kind):
+        variables = random.integers(2 * (kind == proof.NARROW), statement.system.size, random.integers(0, 3))
+        return random.integers(0, 2), variables, random.choice(numbers, len(variables))
+
+    for _ in range(100):
+        kinds = random.choice([proof.NARROW, proof.BOUND, proof.BOUND, proof.EXACT, proof.DEFINE], 2).tolist()
+        counts = [random.integers(1, 2 if kind == proof.EXACT else 3) for kind in kinds]
+        rows = [row(kind) for kind, count in zip(kinds, counts, strict=True) for _ in range(count)]
+        with pytest.raises(RejectedError), np.errstate(all="ignore"):
+            Checker(statement, hand_made([*kinds, proof.END], [*counts, 0], rows=rows)).run()
 
 
 @pytest.fixture(scope="module", params=COMPLETE[1:3])

@@ -18,7 +18,11 @@ from nnverify.ir.formula import double_above
 from nnverify.ir.proof import ANY_CLAUSE, BOUND, CHILDREN, CHOOSE, DEFINE, EXACT, NARROW, SPLIT, Steps, ranges_from
 from nnverify.native.arrays import Floats, Indices
 
-_BATCH_ENTRIES = 2**17
+_BATCH_ENTRIES, _MOST_BATCH_ENTRIES = 2**17, 2**22
+_MOST_QUEUES = 16
+# A few bytes of steps can ask for any amount of memory. No proof of ours comes near these limits.
+_MOST_RANGES = 2**28  # of all open goals together, at 16 bytes each
+_MOST_DEFINITIONS, _MOST_GROWTH = 8, 32  # on one path: steps, and the factor by which they multiply the variables
 
 
 class RejectedError(Exception):
@@ -53,7 +57,8 @@ class Checker:
         self._first_value = steps.lengths.cumsum() - steps.lengths
 
     def run(self, threads: int = 1) -> None:
-        roots, kinds, rules = self._roots(), self._steps.kinds.tolist(), {NARROW: self._narrow, BOUND: self._bound}
+        roots, rules = self._roots(), {NARROW: self._narrow, BOUND: self._bound}
+        kinds, rows = self._steps.kinds.tolist(), self._steps.row_counts.tolist()
         goals: list[Goal] = []
         waiting: dict[tuple[int, System], list[Goal]] = {}
         with ThreadPoolExecutor(threads, initializer=np.seterr, initargs=("ignore",)) as pool:
@@ -62,12 +67,17 @@ class Checker:
                     key = max(waiting, key=lambda key: len(waiting[key]))
                 elif not goal.clauses:
                     continue
+                elif len(goals) * (size := goal.system.size) > _MOST_RANGES:
+                    raise RejectedError(f"step {goal.step}: its open goals would take over {_MOST_RANGES >> 26} GiB")
                 elif (key := (kinds[goal.step], goal.system))[0] not in rules:
                     goals += self._children(goal, kinds[goal.step])
                     continue
                 else:
-                    waiting.setdefault(key, []).append(goal)
-                    if len(waiting[key]) < threads * max(32, _BATCH_ENTRIES // goal.system.size):
+                    (queue := waiting.setdefault(key, [])).append(goal)
+                    width = min(max(32, _BATCH_ENTRIES // size), _MOST_BATCH_ENTRIES // (size * rows[goal.step] + 1))
+                    if len(waiting) > _MOST_QUEUES:
+                        key = next(iter(waiting))
+                    elif len(queue) < threads * width:
                         continue
                 batch = waiting.pop(key)
                 goals += chain(*pool.map(rules[key[0]], [batch[k::threads] for k in range(min(threads, len(batch)))]))
@@ -83,21 +93,20 @@ class Checker:
         return Goal(self._first_child[goal.step] + number, goal.case, clauses, goal.system, ranges, goal.wider)
 
     def _children(self, goal: Goal, kind: int) -> list[Goal]:
-        step, case, clauses, system, ranges, _ = goal
+        step, _, clauses, system, ranges, _ = goal
         subject, point = int(self._steps.subjects[step]), self._steps.points[step]
-        if kind == SPLIT and subject < system.size:
+        if kind == SPLIT:
+            if subject >= system.size:
+                raise RejectedError(f"step {step}: it names a variable that does not exist")
             (lower, upper), below, above = ranges[:, subject], ranges.copy(), ranges.copy()
             below[1, subject], above[0, subject] = min(upper, point), max(lower, point)
             first = self._child(goal, clauses if lower <= point else 0, below)
             return [self._child(goal, clauses if point <= upper else 0, above, 1), first]
-        if kind == CHOOSE and subject < len(self._statement.cases[case][1]):
-            chosen = 1 << subject
+        if kind == CHOOSE:
+            _, chosen = self._assumed(goal, subject + 1)
             return [self._child(goal, clauses & ~chosen, ranges, 1), self._child(goal, clauses & chosen, ranges)]
         if kind == DEFINE:
-            owners, _, row_of, variables, values = self._rows([goal])
-            system, ranges = system.extended(ranges, len(owners), row_of, variables, values)
-            _require(np.isfinite(ranges).all(), step, "a defined variable overflows")
-            return [self._child(goal, clauses, ranges)._replace(system=system, wider=ranges)]
+            return [self._define(goal)]
         _require(kind == EXACT, step, "the proof ends while a counterexample is still possible")
         return [self._exact(goal)]
 
@@ -111,6 +120,14 @@ class Checker:
         _require(variables < goals[0].system.size, own[owners][row_of], "it names a variable that does not exist")
         values = steps.values[ranges_from(self._first_value[rows], lengths)]
         return owners, steps.labels[rows], row_of, variables, values
+
+    def _define(self, goal: Goal) -> Goal:
+        stated, count = self._statement.system, int(self._steps.row_counts[goal.step])
+        is_small = len(goal.system.relus) - len(stated.relus) < _MOST_DEFINITIONS
+        _require(is_small and goal.system.size + count <= _MOST_GROWTH * stated.size, goal.step, "it defines too much")
+        system, ranges = goal.system.extended(goal.ranges, count, *self._rows([goal])[2:])
+        _require(np.isfinite(ranges).all(), goal.step, "a defined variable overflows")
+        return self._child(goal, goal.clauses, ranges)._replace(system=system, wider=ranges)
 
     def _narrow(self, goals: list[Goal]) -> list[Goal]:
         """Each new end must follow from the new ranges of the nodes before it, so by induction all hold."""
@@ -154,13 +171,13 @@ class Checker:
 
     def _bound(self, goals: list[Goal]) -> list[Goal]:
         """A row refutes its clause, or else confines the clause's solutions to a part of the box."""
+        (_, cases, forms, _), steps = self._statement, [goal.step for goal in goals]
+        counts, most = self._steps.row_counts[steps], [len(cases[goal.case][1]) + 1 for goal in goals]
+        _require((counts > 0) & (counts <= most), steps, "it has no multipliers, or more rows than there are labels")
         (owners, labels, row_of, variables, values), inputs = self._rows(goals), goals[0].system.spans[0]
-        _require(np.isin(range(len(goals)), owners), [goal.step for goal in goals], "it has no multipliers")
-        of_rows, forms = [goals[owner] for owner in owners.tolist()], self._statement.forms
-        ranges, given = (
-            np.array([goal.ranges for goal in of_rows]),
-            np.full((len(owners), goals[0].system.size), np.nan),
-        )
+        of_rows = [goals[owner] for owner in owners.tolist()]
+        ranges = np.array([goal.ranges for goal in of_rows])
+        given = np.full(ranges[:, 0].shape, np.nan)
         given[row_of, variables] = values
         assumed = list(map(self._assumed, of_rows, labels.tolist()))
         for upper, (atoms, _) in zip(ranges[:, 1], assumed, strict=True):
@@ -169,7 +186,7 @@ class Checker:
         least, slopes = self._least(of_rows, ranges, given)
 
         boxes = np.where(least[:, None, None] > 0, [[np.inf], [-np.inf]], clipped(ranges[..., inputs], least, slopes))
-        firsts = np.searchsorted(owners, range(len(goals)))
+        firsts = counts.cumsum() - counts
         hulls = np.stack([np.minimum.reduceat(boxes[:, 0], firsts), np.maximum.reduceat(boxes[:, 1], firsts)], axis=1)
         refuted, confined = [0] * len(goals), [0] * len(goals)
         for owner, (_, clauses), is_refuted in zip(owners.tolist(), assumed, least > 0, strict=True):
