@@ -140,10 +140,30 @@ def test_any_tools_witness_is_replayed(tmp_path, content, verdict, reason):
     assert reason in result.reason
 
 
+@pytest.mark.parametrize(
+    ("box", "assertion", "values", "verdict"),
+    [
+        ([(0, 0.1)] * 2, "(> Y_0 0.1)", "0.1 0", "unknown"),  # only the float32 above the range would meet it
+        ([(0, 1)] * 2, "(> Y_0 X_0)", "0.1 0", "unknown"),
+        ([(0, 0.1)] * 2, "(> Y_0 0.09)", "0.1 0", "sat"),
+        ([(0, 0.1)] * 2, "(> Y_0 0.09)", "0.10000000149011612 0", "unknown"),
+        ([(0.1, 0.1), (0, np.float32(0.3))], "(> Y_0 0.09)", "0.1 0.300000012", "sat"),
+        ([(0.1, 0.1), (0, 1)], "(> Y_0 0.09)", "0.100000001 0", "sat"),
+        ([(0.1, 0.1), (0, 1)], "(= X_0 X_1)", "0.1 0.1", "sat"),
+        ([(0, 1)] * 2, "(or (and (<= X_0 0.1) (> Y_0 0.1)) (>= X_0 0.9))", "0.1 0", "unknown"),
+        ([(0, 1)] * 2, "(or (and (<= X_0 0.1) (> Y_0 0.09)) (>= X_0 0.9))", "0.1 0", "sat"),
+    ],
+)
+def test_a_witness_counts_in_the_models_type_and_inside_its_box(tmp_path, box, assertion, values, verdict):
+    files = save(tmp_path, mlp([([[1.0, 0.0]], [0.0])]), property_text(2, 1, box, assertion))
+    assert checked(tmp_path, files, "sat\n((X_0 {}) (X_1 {}))".format(*values.split())).verdict == verdict
+
+
 def test_a_witness_of_version_2_is_replayed(tmp_path):
     files = save(tmp_path, DOUBLE, VERSION_2.replace("LIMIT", "1.0"))
     assert checked(tmp_path, files, "sat\nA float32 [1,1]\n0.5\nP float32 [1,1]\n0.0\n").verdict == "sat"
     assert checked(tmp_path, files, "sat\nA float32 [1, 1]\n0.25\nP float32 [1,1]\n9.0\n").verdict == "unknown"
+    assert checked(tmp_path, files, "sat" + "\n" * 10**6 + "((X_0 0.5))").verdict == "sat"
 
 
 @pytest.mark.parametrize(

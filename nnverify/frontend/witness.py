@@ -10,7 +10,7 @@ from nnverify.ir.problem import Property
 from nnverify.native.arrays import Vector
 
 _PAIR = re.compile(r"\(\s*X_(\d{1,9})\s+(\(\s*-\s*[^\s()]+\s*\)|[^\s()]+)\s*\)")
-_HEADER = re.compile(r"^\s*(\S+)\s+[a-z]\w*\s+\[[\d,\s]*\]", re.MULTILINE)
+_HEADER = re.compile(r"^[ \t]*(\S+)\s+[a-z]\w*\s+\[[\d,\s]*\]", re.MULTILINE)
 _NO_WITNESS = ("unsat", "holds", "timeout", "timed-out", "unknown", "error")
 
 

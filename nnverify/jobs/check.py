@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from nnverify.certificate.check import Checker, RejectedError
 from nnverify.certificate.file import decode
 from nnverify.certificate.statement import digests, state
@@ -9,13 +11,14 @@ from nnverify.frontend.files import as_text, read_file
 from nnverify.frontend.witness import read_witness
 from nnverify.ir.declared import Models
 from nnverify.ir.options import Options
-from nnverify.ir.problem import Problem
+from nnverify.ir.problem import Box, Problem
 from nnverify.ir.result import CERTIFICATE_SIGNATURE, Event, Result, Statistics, Verdict
 from nnverify.ir.rounding import FLOAT32, REAL
 from nnverify.jobs.decide import warnings_of, with_evaluated
 from nnverify.jobs.load import load_problem
 from nnverify.jobs.replay import Confirmation
 from nnverify.jobs.runtime import Runtime
+from nnverify.native.arrays import Flags, Vector
 
 
 def check(
@@ -50,17 +53,29 @@ def check(
 
 
 def _check_witness(path: str, text: str, problem: Problem, runtime: Runtime) -> Result:
-    """A value printed with few digits may lie outside its range, while the one that the model receives is inside."""
     prop, confirmation = problem.property, Confirmation(runtime, problem.property)
     written = read_witness(path, text, prop)
-    for inputs in (written, runtime.rounded(written)):
-        if witness := confirmation.witness(inputs, runtime.run(inputs)):
-            return Result(Verdict.SAT, witness=witness)
-    for index in (~prop.box.admits(written) & ~prop.box.admits(inputs)).nonzero()[0].tolist():
+    received, tried = runtime.rounded(written), set()
+    for box, _ in problem.cases:
+        if np.array_equal(runtime.rounded(np.clip(written, box.lower, box.upper)), received):  # a quick sieve
+            inputs, is_inside = _meant(written, box, confirmation, runtime)
+            if is_inside.all() and inputs.tobytes() not in tried:
+                tried.add(inputs.tobytes())
+                if witness := confirmation.witness(inputs, runtime.run(inputs)):
+                    return Result(Verdict.SAT, witness=witness)
+    for index in np.flatnonzero(~_meant(written, prop.box, confirmation, runtime)[1]).tolist():
         limits = f"{float(prop.box.lower[index])!r} to {float(prop.box.upper[index])!r}"
-        return Result(
-            Verdict.UNKNOWN, f"{prop.name(('X', index))} = {float(written[index])!r} is outside its range, {limits}"
-        )
-    return Result(
-        Verdict.UNKNOWN, "its inputs, with the outputs that onnxruntime gives for them, do not meet the formula"
-    )
+        value = f"{prop.name(('X', index))} = {float(written[index])!r}"
+        return Result(Verdict.UNKNOWN, f"{value} is outside its range, {limits}")
+    cause = "its inputs in the model's type, with the outputs that onnxruntime gives for them, do not meet the formula"
+    return Result(Verdict.UNKNOWN, cause)
+
+
+def _meant(written: Vector, box: Box, confirmation: Confirmation, runtime: Runtime) -> tuple[Vector, Flags]:
+    """The inputs as `sat` demands them, and whether each is one that its written value can stand for.
+
+    Printing a value may take it out of its range, and so may rounding one that is written as the bound itself.
+    """
+    inputs, received = confirmation.representable(written, box), runtime.rounded(written)
+    is_tied = np.isin(written, inputs) & box.admits(written) & box.admits(received)  # to an input fixed at, say, 0.1
+    return np.where(is_tied, written, inputs), box.admits(written) | (runtime.rounded(inputs) == received)

@@ -36,6 +36,14 @@ class Confirmation:
         constraints = tuple(MetConstraint(atom.text(name), 0 - nearest_double(atom.excess(values))) for atom in telling)
         return Witness(tuple(inputs.tolist()), tuple(outputs.tolist()), constraints, self._property.tensors)
 
+    def representable(self, point: Vector, box: Box) -> Vector:
+        """The nearest point of the box in the model's input type; where a range has none, a double in it."""
+        lower = np.where(box.lower_open, np.nextafter(box.lower, np.inf), box.lower)
+        upper = np.where(box.upper_open, np.nextafter(box.upper, -np.inf), box.upper)
+        double = np.clip(point, lower, upper)
+        typed = np.concatenate([_nearest(double[p], lower[p], upper[p], dtype) for p, dtype in self._runtime.types])
+        return np.where(box.admits(typed), typed, np.where(double - lower <= upper - double, lower, upper))
+
     def _met(self, inputs: Vector, outputs: Vector) -> list[Atom] | None:
         executed = np.append(self._runtime.rounded(inputs), outputs)
         if any(dtype.kind != "f" and np.any(executed[part] != inputs[part]) for part, dtype in self._runtime.types):
@@ -62,7 +70,7 @@ class Replay(Confirmation):
         least, first_tries = np.inf, [start, *_roundings(start)]
         for attempt in range(_ATTEMPTS if np.isfinite(start).all() else 0):
             point = first_tries[attempt] if attempt < len(first_tries) else self._neighbour(best)
-            point = self._representable(point, box)
+            point = self.representable(point, box)
             outputs = self._runtime.run(inputs := point[self._leaders])
             margin = _margin(self._cases[candidate.case].formula, self._rounded_values(inputs, outputs))
             if not margin > 0 and (witness := self.witness(inputs, outputs)):
@@ -87,14 +95,6 @@ class Replay(Confirmation):
         """From one to a few hundred representable values away."""
         spacing = np.concatenate([_spacing(point[part], dtype) for part, dtype in self._runtime.types])
         return point + spacing * self._random.normal(size=len(point)) * 2.0 ** self._random.uniform(0, 8)
-
-    def _representable(self, point: Vector, box: Box) -> Vector:
-        """The nearest point of the box in the model's input type; where a range has none, a double in it."""
-        lower = np.where(box.lower_open, np.nextafter(box.lower, np.inf), box.lower)
-        upper = np.where(box.upper_open, np.nextafter(box.upper, -np.inf), box.upper)
-        double = np.clip(point, lower, upper)
-        typed = np.concatenate([_nearest(double[p], lower[p], upper[p], dtype) for p, dtype in self._runtime.types])
-        return np.where(box.admits(typed), typed, np.where(double - lower <= upper - double, lower, upper))
 
 
 def _margin(formula: Formula, values: dict[str, Vector]) -> float:
