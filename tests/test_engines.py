@@ -267,3 +267,19 @@ def test_an_option_of_another_engine_is_refused():
     done = cli("run", *TEXTBOOK, "--engine", "planet", "--branch", "smart")
     assert done.returncode == 2
     assert "--branch: is an option of input-bab, not of planet" in done.stderr
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_auto_splits_the_inputs_of_an_encoded_formula(seed):
+    """Y_0 is 1 if every clause is met, and Y_1 is 0 if every input is 0 or 1."""
+    import z3
+
+    random, size, count = np.random.default_rng(seed), 70, 300
+    signs = np.array([random.permutation(np.pad(random.choice([-1, 1], 3), (0, size - 3))) for _ in range(count)])
+    bias = np.concatenate([1 - (signs < 0).sum(axis=1), np.zeros(size), -np.ones(size)])
+    outputs = np.repeat([[-1, 0, 0], [0, 1, -1]], [count, size, size], axis=1)
+    model = mlp([(np.vstack([-signs, np.eye(size), 2 * np.eye(size)]), bias), (outputs, [1, 0])])
+    result = verify(model, property_text(size, 2, [(0, 1)] * size, "(>= Y_0 1)", "(<= Y_1 0)"))
+    solver, names = z3.Solver(), z3.BoolVector("x", size)
+    solver.add([z3.Or([names[i] == bool(row[i] > 0) for i in np.flatnonzero(row)]) for row in signs])
+    assert (result.verdict, result.engine) == (str(solver.check()), "input-bab")

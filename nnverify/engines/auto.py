@@ -15,6 +15,8 @@ import numpy as np
 
 from nnverify.engines import make_engine
 from nnverify.engines.roots import trust_in_bounds
+from nnverify.ir.matrix import row_lengths
+from nnverify.ir.network import Affine, Network
 from nnverify.ir.options import Options
 from nnverify.ir.query import MAX_CLAUSES, Query
 from nnverify.ir.result import Event
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 # Free inputs in one box, up to which splitting them is the favourite, and up to which it is tried at all.
 _FEW_IF_DENSE, _FEW_IF_CHAINED, _FEW_IF_CURVED, _MANY_INPUTS = 12, 24, 40, 64
+_MANY_IF_LOCAL, _LOCAL_READS = 512, 8
 _MANY_BOXES = 32
 _FIRST_TURN = 300_000_000  # of work
 _LEAD = 8  # how much longer the turn of the likelier engine is
@@ -53,12 +56,21 @@ def plan(query: Query) -> tuple[list[str], str]:
         return ["input-bab"], f"{len(query.cases):,} boxes with up to {inputs}"
     if any(query.conditions.clauses(case, MAX_CLAUSES) is None for case in range(len(query.cases))):
         return ["input-bab"], "the formula has too many conjunctions to take one by one"
+    if _FEW_IF_DENSE < free <= _MANY_IF_LOCAL and _is_local(query.network):
+        return ["input-bab", "relu-bab"], f"each neuron reads few of the {inputs}"
     if free > _MANY_INPUTS:
         return ["relu-bab"], f"{inputs} are too many to split"
     few = _FEW_IF_CHAINED if query.network.has_chains else _FEW_IF_DENSE
     if free > (few if query.network.is_piecewise_linear else _FEW_IF_CURVED):
         return ["relu-bab", "input-bab"], f"{inputs} are likely too many to split"
     return ["input-bab", "relu-bab"], f"only {inputs}"
+
+
+def _is_local(network: Network) -> bool:
+    """As in a network that encodes a formula. Halving an input then settles the few neurons that read it."""
+    layers = [node for node in network.nodes[:-1] if isinstance(node, Affine)]
+    reads = sum(int(row_lengths(term.weights).sum()) for node in layers for term in node.terms)
+    return not network.has_chains and 0 < reads <= _LOCAL_READS * sum(node.size for node in layers)
 
 
 class Auto:
