@@ -16,7 +16,7 @@ from nnverify.certificate.check import Checker, RejectedError
 from nnverify.certificate.file import Certificate, decode, encode
 from nnverify.certificate.statement import state
 from nnverify.engines.relu_bab import root, tree
-from nnverify.ir import proof
+from nnverify.ir import matrix, proof
 from nnverify.ir.errors import InputError
 from nnverify.ir.rounding import FLOAT32, REAL
 from nnverify.solvers.ortools import WarmLP
@@ -141,6 +141,13 @@ def test_a_sum_of_relus_is_never_negative_however_many_there_are(engine):
     model, text = mlp([*hidden, (np.abs(weights), [0.0])]), property_text(20, 1, [(-9, 9)] * 20, "(< Y_0 0)")
     assert verify(model, text, 5, engine=engine, arithmetic="float32").verdict == "unsat"
     assert proves(steps_for(model, text, engine=engine), model, text)
+
+
+def test_an_exact_step_goes_through_a_large_layer(monkeypatch):
+    text = property_text(2, 1, [(0, 1)] * 2, "(<= (+ X_0 X_1) 1)", "(> Y_0 1)")
+    steps = steps_for(SUM, text, engine="planet")
+    monkeypatch.setattr(matrix, "_WORTH_SCIPY", 1)
+    assert proves(steps, SUM, text)
 
 
 def test_a_real_proof_of_a_float32_backdoor_does_not_cover_execution():

@@ -88,7 +88,7 @@ class Sparse:
             return np.bincount(self.rows, self.values * other[self.columns], self.shape[0]).astype(
                 np.float64, copy=False
             )
-        if len(self.values) * other.shape[1] > _WORTH_SCIPY:
+        if len(self.values) * other.shape[1] > _WORTH_SCIPY and other.dtype != object:  # SciPy has no rationals
             return self._in_scipy @ other
         result = np.zeros((self.shape[0], *other.shape[1:]), np.result_type(other, self.values))
         for rows, columns, values in self._by_length:
