@@ -16,7 +16,7 @@ from fuzzing.traps import TRAPS
 
 FAMILIES = ("piecewise", "needle", "smooth", "float32", "wide")
 _ODDS = ("piecewise",) * 8 + ("needle",) * 3 + ("smooth",) * 3 + ("float32",) * 2 + ("wide",)
-_SAMPLES, _CLIMBS = 64, 7
+_SAMPLES, _SLIDES, _CLIMBS = 64, 12, 7
 _GAPS = [(1, 6)] * 3 + [(7, 16)] * 3 + [(17, 54), (1100, 1100)]  # in bits below the margin's spread; the last is 0
 
 
@@ -129,11 +129,7 @@ def _placed(
     samples[-1][0] = planted
     first = margins(np.vstack(samples))
     (home, place), spread = divmod(int(first.argmin()), _SAMPLES), magnitude(np.median(first) - first.min())
-    point, box = samples[home][place], boxes[home]
-    for climb in range(_CLIMBS):
-        steps = random.normal(size=(_SAMPLES, len(point))) * (box.upper - box.lower) * 2.0 ** (-2 - 2 * climb)
-        near = np.vstack([point, box.nearest(point + steps * (random.random(steps.shape) < 0.7))])
-        point = near[margins(near).argmin()]
+    point = _descended(margins, samples[home][place], boxes[home], random)
     values = np.nan_to_num(ports(point[None])[0], posinf=0.0, neginf=0.0)
     least = margin(condition, lambda atom: values @ atom.form - atom.limit)
     gap = (1 if is_missed else dice.sign()) * spread * 2.0 ** -dice.between(*dice.pick(_GAPS))
@@ -143,6 +139,24 @@ def _placed(
         return atom._replace(limit=value - (value - atom.limit - least) - gap)
 
     return point, with_atoms(condition, moved)
+
+
+def _descended(margins: Callable[[Array], Array], point: Array, box: Box, random: np.random.Generator) -> Array:
+    """By ever shorter random steps, which in many dimensions follow some steps against the gradient."""
+    width = box.upper - box.lower
+
+    def best_of(steps: Array) -> Array:
+        near = np.vstack([point, box.nearest(point + steps * width)])
+        return near[margins(near).argmin()]
+
+    for _ in range(_SLIDES if len(point) > 3 else 0):
+        probes = np.diag(width) / 2**8
+        downhill = np.sign(np.nan_to_num(margins(point - probes) - margins(point + probes)))
+        point = best_of(downhill * 2.0 ** -random.uniform(0, 8, (_SAMPLES, 1)))
+    for climb in range(_CLIMBS):
+        steps = random.normal(size=(_SAMPLES, len(point))) * 2.0 ** (-2 - 2 * climb)
+        point = best_of(steps * (random.random(steps.shape) < 0.7))
+    return point
 
 
 def _within(dice: Dice, boxes: list[Box], condition: Formula, ports: int) -> Junction:
