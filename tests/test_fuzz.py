@@ -15,10 +15,12 @@ from fuzzing import campaign, oracles, proofs, queries, readers
 from fuzzing.dice import Dice, shrink
 from fuzzing.finding import Finding
 from fuzzing.problems import FAMILIES, random_problem
-from support import ROOT
+from support import ROOT, mlp, property_text, random_layers, verify
 
 from nnverify.bounds import relaxation
 from nnverify.certificate.arithmetic import Relaxation
+from nnverify.certificate.file import decode
+from nnverify.ir.proof import EXACT
 from nnverify.ir.result import Witness
 from nnverify.ir.rounding import REAL
 from nnverify.jobs import decide
@@ -72,6 +74,15 @@ def test_a_kept_failure_stays_fixed(folder, tmp_path):
         assert files.check(certificate).verdict == "unsat"
     else:
         assert kept["kind"] != f"wrong: {queries.Query(**recipe).ask(files).verdict}"
+
+
+@pytest.mark.parametrize("engine", ["input-bab", "relu-bab"])
+def test_a_strict_property_with_room_is_certified_without_rationals(engine):
+    """This was an overrun: the exact steps of a tie take exponential time."""
+    model = mlp(random_layers(np.random.default_rng(0), [2, 4, 1]))
+    result = verify(model, property_text(2, 1, [(-1, 1)] * 2, "(> Y_0 100)"), engine=engine, certificate=True)
+    assert result.verdict == "unsat"
+    assert EXACT not in decode("", result.certificate).steps.kinds
 
 
 def test_the_oracles_read_a_network_as_onnxruntime_does():

@@ -60,6 +60,8 @@ def is_void(query: Query, whole: Subproblem, solver: RationalSolver) -> bool:
         if needs_signs
         else []
     )
+    if query.proof and ranges and conditions.least_margin(case, ranges[-1].lower) > 0:
+        return False  # no tie: the search's first bounds state this far more cheaply than rationals
     return _is_refuted(query, case, ranges, solver) and _is_stated(query, whole)
 
 
