@@ -19,6 +19,7 @@ from nnverify.engines.relu_bab import root, tree
 from nnverify.ir import matrix, proof
 from nnverify.ir.errors import InputError
 from nnverify.ir.rounding import FLOAT32, REAL
+from nnverify.ir.steps import BOUND, CHILDREN, CHOOSE, DEFINE, END, EXACT, NARROW, SPLIT
 from nnverify.solvers.ortools import WarmLP
 from nnverify.solvers.program import Program
 
@@ -77,7 +78,7 @@ def test_a_deep_proof_checks_and_does_not_prove_more(options):
         steps = steps_for(model, holds, **options)
         assert proves(steps, model, holds)
         assert not proves(steps, model, violated)
-        splits += np.count_nonzero(steps.kinds == proof.SPLIT)
+        splits += np.count_nonzero(steps.kinds == SPLIT)
     assert splits > 10
 
 
@@ -87,8 +88,8 @@ def test_cuts_and_refined_ranges_check(monkeypatch):
     monkeypatch.setattr(tree, "_VERY_FAR", 0.5)
     model, holds, violated = near_the_minimum(1, (12, 24, 24, 24, 1), room=0.5)
     steps = steps_for(model, holds, engine="relu-bab")
-    assert np.any(steps.kinds == proof.DEFINE)
-    assert np.count_nonzero(steps.kinds == proof.NARROW) > 1
+    assert np.any(steps.kinds == DEFINE)
+    assert np.count_nonzero(steps.kinds == NARROW) > 1
     assert proves(steps, model, holds)
     assert not proves(steps, model, violated)
 
@@ -206,12 +207,12 @@ def hand_made(kinds, row_counts, subjects=0, points=0.0, rows=None):
 @pytest.mark.parametrize(
     ("steps", "cause"),
     [
-        (hand_made([proof.BOUND, proof.END], [1000, 0]), "more rows than there are labels"),
-        (hand_made([proof.DEFINE, proof.END], [1000, 0]), "defines too much"),
-        (hand_made([proof.DEFINE] * 20 + [proof.END], [0] * 21), "step 8: it defines too much"),
-        (hand_made([proof.SPLIT, proof.SPLIT] + [proof.END, proof.SPLIT] * 99 + [proof.END] * 3, [0] * 203), "open"),
-        (hand_made([proof.SPLIT, proof.END, proof.END], [0] * 3, 2**32 - 1), "variable that does not exist"),
-        (hand_made([proof.CHOOSE, proof.END, proof.END], [0] * 3, 2**32 - 1), "clause that does not exist"),
+        (hand_made([BOUND, END], [1000, 0]), "more rows than there are labels"),
+        (hand_made([DEFINE, END], [1000, 0]), "defines too much"),
+        (hand_made([DEFINE] * 20 + [END], [0] * 21), "step 8: it defines too much"),
+        (hand_made([SPLIT, SPLIT] + [END, SPLIT] * 99 + [END] * 3, [0] * 203), "open"),
+        (hand_made([SPLIT, END, END], [0] * 3, 2**32 - 1), "variable that does not exist"),
+        (hand_made([CHOOSE, END, END], [0] * 3, 2**32 - 1), "clause that does not exist"),
     ],
 )
 def test_a_few_steps_cannot_ask_for_much_memory(steps, cause, monkeypatch):
@@ -231,15 +232,15 @@ def test_no_step_loses_a_counterexample_whatever_its_numbers(seed):
     numbers = np.outer([1, -1], [0, 5e-324, 1e-300, 0.1, 0.5, 1, 1, 1, 1.5, 2, 2.5, 1e16, 1e300, 1.7e308]).ravel()
 
     def row(kind):
-        variables = random.integers(2 * (kind == proof.NARROW), statement.system.size, random.integers(0, 3))
+        variables = random.integers(2 * (kind == NARROW), statement.system.size, random.integers(0, 3))
         return random.integers(0, 2), variables, random.choice(numbers, len(variables))
 
     for _ in range(100):
-        kinds = random.choice([proof.NARROW, proof.BOUND, proof.BOUND, proof.EXACT, proof.DEFINE], 2).tolist()
-        counts = [random.integers(1, 2 if kind == proof.EXACT else 3) for kind in kinds]
+        kinds = random.choice([NARROW, BOUND, BOUND, EXACT, DEFINE], 2).tolist()
+        counts = [random.integers(1, 2 if kind == EXACT else 3) for kind in kinds]
         rows = [row(kind) for kind, count in zip(kinds, counts, strict=True) for _ in range(count)]
         with pytest.raises(RejectedError), np.errstate(all="ignore"):
-            Checker(statement, hand_made([*kinds, proof.END], [*counts, 0], rows=rows)).run()
+            Checker(statement, hand_made([*kinds, END], [*counts, 0], rows=rows)).run()
 
 
 @pytest.fixture(scope="module", params=COMPLETE[1:3])
@@ -252,8 +253,8 @@ def test_a_dropped_leaf_is_noticed(tight):
     steps, model, holds, _ = tight
     assert not proves(steps._replace(**{name: getattr(steps, name)[:-1] for name in steps._fields[:4]}), model, holds)
     # The last bound gives way to an end, so that the tree is still whole.
-    last = np.flatnonzero(steps.kinds == proof.BOUND)[-1]
-    kinds = np.where(np.arange(len(steps.kinds)) == last, proof.END, steps.kinds)
+    last = np.flatnonzero(steps.kinds == BOUND)[-1]
+    kinds = np.where(np.arange(len(steps.kinds)) == last, END, steps.kinds)
     shorter = {name: table[:-1] for name, table in zip(steps._fields[:4], (kinds, *steps[1:4]), strict=True)}
     assert not proves(steps._replace(**shorter), model, holds)
 
@@ -264,7 +265,7 @@ def entries_of(steps, kind):
 
 def test_a_tightened_bound_is_noticed(tight):
     steps, model, holds, _ = tight
-    for place in np.flatnonzero(entries_of(steps, proof.NARROW))[:20:3]:
+    for place in np.flatnonzero(entries_of(steps, NARROW))[:20:3]:
         values = steps.values.copy()
         values[place] += 1e-6
         assert not proves(steps._replace(values=values), model, holds)
@@ -272,7 +273,7 @@ def test_a_tightened_bound_is_noticed(tight):
 
 def test_flipped_multipliers_are_noticed(tight):
     steps, model, holds, _ = tight
-    values = np.where(entries_of(steps, proof.BOUND), -steps.values, steps.values)
+    values = np.where(entries_of(steps, BOUND), -steps.values, steps.values)
     assert not proves(steps._replace(values=values), model, holds)
 
 
@@ -286,7 +287,7 @@ def test_no_damage_proves_a_false_property(tight, seed):
     (steps, model, _, violated), random = tight, np.random.default_rng(seed)
     tables = steps._asdict()
     for name in random.choice(["kinds", "subjects", "points", "labels", "supports", "indices", "values"], 2):
-        table, top = tables[name], len(proof.CHILDREN) if name == "kinds" else 40
+        table, top = tables[name], len(CHILDREN) if name == "kinds" else 40
         if table.dtype.kind == "f":
             others = table * random.choice([0, -1, 1.01, 0.9, 1e300, 1e-320])
         else:

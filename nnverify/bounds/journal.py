@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.bounds.system import System
-from nnverify.ir.proof import NARROW, Entry, Proof, Steps
+from nnverify.ir.proof import Entry, Proof
+from nnverify.ir.steps import NARROW, Steps
 from nnverify.native.arrays import IndexTable, Indices, Table, Vector
 from nnverify.native.marks import apart, compiled
 

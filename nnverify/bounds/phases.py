@@ -21,8 +21,9 @@ from nnverify.bounds.system import RowErrors, System, assemble, find_repeats
 from nnverify.bounds.tighten import BACKWARD, INTERVALS, MAX_LP_INPUTS, narrow, tighten
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import sparse
-from nnverify.ir.proof import BOUND, NO_PROOF, Proof
+from nnverify.ir.proof import NO_PROOF, Proof
 from nnverify.ir.query import Clause
+from nnverify.ir.steps import BOUND
 from nnverify.native import lanes
 from nnverify.native.arrays import Flags, Indices, Vector
 from nnverify.native.kernel import Kernel
@@ -70,7 +71,7 @@ class PhaseBounds:
             state,
             clause.forms,
             clause.limits,
-            clause.number + 1,
+            clause.label,
             lower,
             upper,
             imposed,

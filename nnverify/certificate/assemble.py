@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nnverify.ir.proof import CHILDREN, SPLIT, Entry, Steps, ranges_from
+from nnverify.ir.proof import Entry
+from nnverify.ir.steps import CHILDREN, SPLIT, Steps, ranges_from
 from nnverify.native.arrays import Indices
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from nnverify.certificate.arithmetic import Enclosure, Relaxation, System, clipped, rational
 from nnverify.certificate.statement import Clause, Statement
 from nnverify.ir.formula import double_above
-from nnverify.ir.proof import ANY_CLAUSE, BOUND, CHILDREN, CHOOSE, DEFINE, EXACT, NARROW, SPLIT, Steps, ranges_from
+from nnverify.ir.steps import ANY_CLAUSE, BOUND, CHILDREN, CHOOSE, DEFINE, EXACT, NARROW, SPLIT, Steps, ranges_from
 from nnverify.native.arrays import Floats, Indices
 
 _BATCH_ENTRIES, _MOST_BATCH_ENTRIES = 2**17, 2**22

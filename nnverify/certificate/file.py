@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nnverify.ir.errors import InputError
-from nnverify.ir.proof import CHILDREN, MAX_BYTES, Steps
 from nnverify.ir.result import CERTIFICATE_SIGNATURE
+from nnverify.ir.steps import CHILDREN, MAX_BYTES, Steps
 
 VERSION = 1
 

@@ -9,7 +9,8 @@ After: Ehlers, ATVA 2017.
 
 from functools import partial
 
-from nnverify.engines.clausewise import Clausewise, Steps, Task
+from nnverify.engines.clausewise import Clausewise
+from nnverify.engines.task import Steps, Task
 from nnverify.search.subproblem import Undecided
 
 

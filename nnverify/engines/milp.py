@@ -10,9 +10,10 @@ After: Tjeng, Xiao and Tedrake, ICLR 2019 (MIPVerify).
 
 from functools import partial
 
-from nnverify.engines.clausewise import Clausewise, Progress, Steps, Task
+from nnverify.engines.clausewise import Clausewise
 from nnverify.engines.planet import search_phases
 from nnverify.engines.roots import MIP_TRUST
+from nnverify.engines.task import Progress, Steps, Task
 from nnverify.ir.interval import Interval
 from nnverify.solvers.encoding import Encoding
 from nnverify.solvers.ortools import solve_mip

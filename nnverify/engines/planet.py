@@ -14,7 +14,8 @@ from functools import partial
 
 import numpy as np
 
-from nnverify.engines.clausewise import Clausewise, Progress, Steps, Task
+from nnverify.engines.clausewise import Clausewise
+from nnverify.engines.task import Progress, Steps, Task
 from nnverify.native.arrays import Vector
 from nnverify.solvers.sat import BY_DECISIONS, Literals, Trail
 

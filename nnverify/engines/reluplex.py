@@ -15,7 +15,8 @@ from functools import partial
 
 import numpy as np
 
-from nnverify.engines.clausewise import Clausewise, Finding, Progress, Steps, Task
+from nnverify.engines.clausewise import Clausewise
+from nnverify.engines.task import Finding, Progress, Steps, Task
 from nnverify.ir.interval import Interval
 from nnverify.native.arrays import Indices
 from nnverify.solvers.encoding import Encoding

@@ -1,17 +1,31 @@
 """The bounds that a search starts from, as `--tighten` asks."""
 
-import numpy as np
+from typing import NamedTuple
 
 from nnverify.bounds.l1 import ball_ranges, find_ball
-from nnverify.bounds.layout import Layout
-from nnverify.bounds.linear import Method, Propagation, linear_ranges
-from nnverify.bounds.system import Numbering
+from nnverify.bounds.linear import Method, linear_ranges
+from nnverify.engines.stated import note_clauses, note_ranges, stated_ranges
 from nnverify.ir.interval import Interval
 from nnverify.ir.options import Options
-from nnverify.ir.query import MAX_CLAUSES, Query
-from nnverify.native.arrays import Flags
+from nnverify.ir.query import Query
 
 MIP_TRUST = "the MIP solver's tolerances"
+
+
+class Opening(NamedTuple):
+    ranges: list[Interval]
+    bound: float  # on the margin
+    is_refuted: bool
+    goal: int  # what those ranges leave of the case's
+
+
+def open_case(query: Query, case: int, options: Options, by_clause: bool = True) -> Opening:
+    """With `by_clause`, the proof goes on from each clause's own goal."""
+    ranges = root_ranges(query, case, options)
+    is_refuted, goal = query.conditions.refuted(case, ranges[-1].lower), note_ranges(query, case, ranges)
+    if by_clause or is_refuted:
+        note_clauses(query, case, goal, ranges)
+    return Opening(ranges, query.conditions.least_margin(case, ranges[-1].lower), is_refuted, goal)
 
 
 def root_ranges(query: Query, case: int, options: Options) -> list[Interval]:
@@ -33,38 +47,6 @@ def root_ranges(query: Query, case: int, options: Options) -> list[Interval]:
     from nnverify.solvers.tightening import solver_ranges
 
     return solver_ranges(query.network, ranges, method, options, is_enough)
-
-
-class _Repeatable(Propagation):
-    """A proof has variables only for what ReLUs read, so any other node must keep the range that intervals give."""
-
-    def _tighten(self, index: int, wanted: Flags) -> None:
-        earlier = self.ranges[:index]
-        super()._tighten(index, wanted)
-        self.ranges[:index] = earlier
-
-
-def stated_ranges(query: Query, box: Interval, threads: int = 1) -> list[Interval]:
-    """By backward passes alone, which a proof's checker can repeat."""
-    return _Repeatable(query.network, box, "linear", {}, Layout(query.network, threads)).ranges
-
-
-def note_ranges(query: Query, goal: int, ranges: list[Interval]) -> int:
-    """The goal that is left once the proof has these ranges."""
-    if not query.proof:
-        return goal
-    ends, inputs = np.array(Numbering(query.network).bounds(ranges)), len(query.free)
-    return query.proof.narrow(goal, np.arange(inputs, ends.shape[1]), ends[:, inputs:])
-
-
-def note_clauses(query: Query, case: int, goal: int, ranges: list[Interval]) -> None:
-    """Leave a whole case's goal to those of its clauses, and close the ones that its ranges refute."""
-    if proof := query.proof:
-        clauses = query.conditions.clauses(case, MAX_CLAUSES) or []
-        proof.choose(goal, [proof.clause_goal(case, clause.number) for clause in clauses])
-        for forms, limits, number in clauses:
-            if np.any(ranges[-1].lower[forms] > limits):
-                proof.refute(proof.clause_goal(case, number), number + 1, forms[:0], ())
 
 
 def trust_in_bounds(options: Options) -> str:

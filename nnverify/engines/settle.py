@@ -6,7 +6,7 @@ import numpy as np
 
 from nnverify.bounds.interval import interval_ranges
 from nnverify.bounds.linear import exported_ranges, linear_ranges, relu_inputs
-from nnverify.engines.roots import note_ranges, stated_ranges
+from nnverify.engines.stated import note_ranges, stated_ranges
 from nnverify.ir.interval import Interval
 from nnverify.ir.network import Elementwise, Network, Neuron, Product
 from nnverify.ir.piecewise import describe

@@ -22,6 +22,11 @@ class Clause(NamedTuple):
     limits: Vector
     number: int = 0  # among those of its case
 
+    @property
+    def label(self) -> int:
+        """Of a proof's row of multipliers that assumes it."""
+        return self.number + 1
+
 
 class Conditions(NamedTuple):
     """The formula of every case, as a tree in preorder. Its leaves are clauses: conjunctions of atoms.

@@ -6,8 +6,9 @@ from nnverify.certificate.statement import Statement, digests, state
 from nnverify.ir.formula import all_of, any_of
 from nnverify.ir.options import Options
 from nnverify.ir.problem import Case, Problem
-from nnverify.ir.proof import NO_STEPS, Proof, Steps
+from nnverify.ir.proof import Proof
 from nnverify.ir.result import Result, Statistics, Verdict
+from nnverify.ir.steps import NO_STEPS, Steps
 from nnverify.jobs.decide import Tell, precision_of, search, with_evaluated
 from nnverify.jobs.runtime import Runtime
 from nnverify.passes.prepare import prepare

@@ -15,9 +15,9 @@ from nnverify.ir.formula import Atom, Linear, Or, Variable, atoms
 from nnverify.ir.interval import Interval
 from nnverify.ir.network import Affine, Neuron, Relu
 from nnverify.ir.problem import Box
-from nnverify.ir.proof import EXACT
 from nnverify.ir.query import MAX_CLAUSES, Clause, Query
 from nnverify.ir.rounding import REAL
+from nnverify.ir.steps import EXACT
 from nnverify.solvers.rational import OutOfBudgetError, RationalSolver
 
 _BUDGET = 2_000_000
@@ -134,4 +134,4 @@ class ExactSteps:
             for shift in range(0, bits or 1, _LIMB):
                 variables.append(self._first_variable[index] + row)
                 parts.append(math.ldexp((whole >> shift) % 2**_LIMB, shift + _LOWEST) * (1 if weight > 0 else -1))
-        self._query.proof.refute(goal, clause.number + 1, np.array(variables, int), parts, EXACT)
+        self._query.proof.refute(goal, clause.label, np.array(variables, int), parts, EXACT)

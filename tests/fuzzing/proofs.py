@@ -17,8 +17,8 @@ from fuzzing.queries import Files, Query, put, random_options
 from nnverify.certificate.file import Certificate, decode, encode
 from nnverify.certificate.statement import digests, state
 from nnverify.ir.errors import InputError
-from nnverify.ir.proof import Steps
 from nnverify.ir.rounding import FLOAT32, REAL
+from nnverify.ir.steps import Steps
 
 ENGINES = ("auto", "input-bab", "relu-bab", "planet", "reluplex", "lp")
 _FAMILIES = ("piecewise",) * 4 + ("needle", "float32", "wide")

@@ -37,11 +37,10 @@ class Optimum(NamedTuple):
     def part(self, columns: Indices) -> "Optimum":
         return Optimum(self.batch.part(columns), *(array.take(columns, axis=-1) for array in self[1:]))
 
-    def updated(self, columns: Indices, other: "Optimum") -> "Optimum":
-        """In place, with some columns taken from another."""
+    def update(self, columns: Indices, other: "Optimum") -> None:
+        """Take some columns from another."""
         for target, source in zip((*self.batch, *self[1:-1]), (*other.batch, *other[1:-1]), strict=True):
             target[..., columns] = source
-        return self
 
 
 def maximise(dual: Dual, batch: Batch, steps: int, rate: float, solves: bool = False) -> Optimum:

@@ -12,7 +12,7 @@ from nnverify.bounds.tighten import BACKWARD
 from nnverify.engines.input_bab import workspace as ws
 from nnverify.engines.input_bab.branch import BY_LOSS, BY_WIDTH
 from nnverify.engines.input_bab.kernel import explore
-from nnverify.engines.roots import note_clauses, note_ranges, root_ranges, trust_in_bounds
+from nnverify.engines.roots import open_case, trust_in_bounds
 from nnverify.engines.settle import FORMULA_BUDGET, is_void, settle, settle_unbounded, too_close
 from nnverify.ir.interval import Interval
 from nnverify.ir.matrix import entry_count
@@ -70,20 +70,18 @@ class InputBab:
             self._tell(Step(text))
 
     def _root(self, case: int, use_numpy: bool) -> Subproblem | None:
-        query, state, bound, goal = self._query, [np.zeros(_BOUNDS)], -np.inf, case
-        whole = Subproblem(case, query.box(case), bound, 1 / len(query.cases), None, goal)
+        query = self._query
+        whole = Subproblem(case, query.box(case), -np.inf, 1 / len(query.cases), np.zeros(_BOUNDS), case)
         if is_void(query, whole, self._rationals):
             return None
-        if use_numpy:
-            ranges = root_ranges(query, case, self._options)
-            goal = note_ranges(query, goal, ranges)
-            bound = query.conditions.least_margin(case, ranges[-1].lower)
-            self._trace(f"bound    the root's margin is at least {bound:.6g}")
-            if query.conditions.refuted(case, ranges[-1].lower):
-                note_clauses(query, case, goal, ranges)
-                return None
-            state += self._numbering.bounds(ranges).part(slice(len(query.free), None))
-        return whole._replace(bound=bound, state=np.concatenate(state), goal=goal)
+        if not use_numpy:
+            return whole
+        ranges, bound, is_refuted, goal = open_case(query, case, self._options, by_clause=False)
+        self._trace(f"bound    the root's margin is at least {bound:.6g}")
+        if is_refuted:
+            return None
+        neurons = self._numbering.bounds(ranges).part(slice(len(query.free), None))
+        return whole._replace(bound=bound, state=np.concatenate([whole.state, *neurons]), goal=goal)
 
     def _follow_up(self, subproblem: Subproblem) -> Expansion:
         """For a subproblem that is unbounded, or whose candidate was no witness."""

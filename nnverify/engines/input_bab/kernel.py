@@ -34,7 +34,7 @@ from nnverify.engines.input_bab.workspace import (
     Rules,
     Workspace,
 )
-from nnverify.ir import proof
+from nnverify.ir import steps
 from nnverify.ir.query import CLAUSE, Conditions
 from nnverify.native.arrays import Vector
 from nnverify.native.marks import compiled
@@ -45,6 +45,7 @@ _MOSTLY = 0.75
 _SLIVER = 2.0**-30  # of an input: too narrow to be worth searching for a witness
 _MAX_MISSES = 48
 _MAX_LINEAR_MISSES = 6  # splitting a linear piece only yields other candidates
+_UNBOUNDED_MISS, _UNDEFINED_MISS = 0.5, 8.0  # what a box without bounds counts for, and one whose probes have no value
 _NODE_WORK = 500
 
 
@@ -75,18 +76,13 @@ def explore(errors: RowErrors, conditions: Conditions, space: Workspace, rules: 
 def _visit(errors: RowErrors, conditions: Conditions, space: Workspace, rules: Rules) -> bool:
     """Bound the subproblem on top of the path, then prune or split it. True if it gave a candidate instead."""
     top = space.path.counts[COUNT] - 1
-    notes, lower, upper, closed = (
-        space.path.notes[top],
-        space.path.lower[top],
-        space.path.upper[top],
-        space.closed[top],
-    )
-    case, findings, log = int(notes[CASE]), space.findings, space.backward.journal
+    notes, lower, upper = space.path.notes[top], space.path.lower[top], space.path.upper[top]
+    case, closed, findings, log = int(notes[CASE]), space.closed[top], space.findings, space.backward.journal
 
     log.counts[journal.GOAL] = int(notes[GOAL])
     system = _tighten(errors, conditions, space, rules, top)
     if not _bound_formula(system, conditions, space, top):
-        journal.add_step(log, proof.END, 0, 0.0)
+        journal.add_step(log, steps.END, 0, 0.0)
         space.path.counts[COUNT] -= 1
         return False
     clause = space.deciding[0]
@@ -99,23 +95,14 @@ def _visit(errors: RowErrors, conditions: Conditions, space: Workspace, rules: R
         system, space.backward, lower, upper, conditions, case, closed, clause,
         space.candidate, space.margins, space.deciding,
     )  # fmt: skip
-    unstable = _count_unstable(system, lower, upper)
-    noise = 2 * findings.paid[clause]
-    # The loss says nothing of a neuron that has no bounds.
-    axis = choose_axis(rules.axis if noise < math.inf else BY_WIDTH, lower, upper, findings.scores[clause])
+    unstable, noise = _count_unstable(system, lower, upper), 2 * findings.paid[clause]
     if notes[AGE] > 0 and _slack_is_stale(notes, margin, noise):
         _leave(space, False)
         return False
-    if not noise < math.inf:  # the box may hold a pole, or overflow
-        notes[MISSES] += 0.5 if margin < math.inf else 8.0  # if the probes are undefined too, there is little hope
-        axis, noise = -1 if rules.is_lost or notes[MISSES] > _MAX_MISSES else axis, 0.0
-    elif rules.is_lost and axis >= 0 and upper[axis] - lower[axis] < _SLIVER * abs(upper[axis]):
-        axis = -1
-    # No split can refute a point whose margin is within the slack.
-    if axis < 0 or (notes[STATUS] == PLAIN and not margin > noise):
-        notes[MISSES] += 1
-        is_hopeless = axis < 0 or notes[MISSES] > (_MAX_MISSES if unstable else _MAX_LINEAR_MISSES)
-        notes[STATUS] = HOPELESS if is_hopeless else SUSPECT if margin < -noise else TIED
+    # The loss says nothing of a neuron that has no bounds.
+    axis = choose_axis(rules.axis if noise < math.inf else BY_WIDTH, lower, upper, findings.scores[clause])
+    can_split = axis >= 0 and not (rules.is_lost and upper[axis] - lower[axis] < _SLIVER * abs(upper[axis]))
+    if _needs_replay(notes, rules, margin, noise, can_split, unstable):
         return True
     if unstable <= notes[SHRINK_AT] and findings.paid[clause] < math.inf:
         notes[SHRINK_AT] = math.ceil(_SHRINK_RATIO * unstable) - 1
@@ -147,14 +134,15 @@ def _bound_formula(system: System, conditions: Conditions, space: Workspace, top
     case, closed, findings = int(space.path.notes[top, CASE]), space.closed[top], space.findings
     state, lower, upper = space.backward, space.path.lower[top], space.path.upper[top]
     first = conditions.case_starts[case]
-    journal.add_step(state.journal, proof.BOUND, 0, 0.0)
+    journal.add_step(state.journal, steps.BOUND, 0, 0.0)
     for node in range(conditions.case_starts[case + 1] - first):
         findings.margin[node] = math.inf
         if conditions.kinds[first + node] == CLAUSE and not closed[node]:
             start, end = conditions.atom_starts[first + node], conditions.atom_starts[first + node + 1]
             forms, limits = conditions.forms[start:end], conditions.limits[start:end]
             box = findings.lower[node], findings.upper[node]
-            findings.margin[node] = bound_clause(system, state, lower, upper, forms, limits, max(node, 1), *box)
+            label = max(node, 1)  # where a proof is kept, the clauses follow one disjunction, or one is the root
+            findings.margin[node] = bound_clause(system, state, lower, upper, forms, limits, label, *box)
             if findings.margin[node] <= 0:
                 copy(state.bundle.point, findings.point[node], system.inputs)
                 findings.paid[node] = state.totals[PAID, 0]
@@ -168,6 +156,20 @@ def _bound_formula(system: System, conditions: Conditions, space: Workspace, top
 def _slack_is_stale(notes: Vector, margin: float, noise: float) -> bool:
     """Slack computed for a larger box may be what blocks the proof."""
     return not noise < math.inf or 0 < margin <= noise or (notes[AGE] >= 8 and 0 < margin <= 4 * noise)
+
+
+@compiled
+def _needs_replay(notes: Vector, rules: Rules, margin: float, noise: float, can_split: bool, unstable: int) -> bool:
+    """Whether splitting cannot refute the best probe, whose margin is given. If so, the status says what it may be."""
+    if not noise < math.inf:  # the box may hold a pole, or overflow
+        notes[MISSES] += _UNBOUNDED_MISS if margin < math.inf else _UNDEFINED_MISS
+        can_split, noise = can_split and not rules.is_lost and notes[MISSES] <= _MAX_MISSES, 0.0
+    if can_split and (notes[STATUS] != PLAIN or margin > noise):
+        return False
+    notes[MISSES] += 1
+    is_hopeless = not can_split or notes[MISSES] > (_MAX_MISSES if unstable else _MAX_LINEAR_MISSES)
+    notes[STATUS] = HOPELESS if is_hopeless else SUSPECT if margin < -noise else TIED
+    return True
 
 
 @compiled
@@ -211,7 +213,7 @@ def _split(space: Workspace, top: int, axis: int) -> None:
     left, right = (top + 1, top) if space.candidate[axis] < middle else (top, top + 1)
     path.upper[left, axis] = path.lower[right, axis] = middle
     path.counts[COUNT] += 1
-    journal.add_step(space.backward.journal, proof.SPLIT, axis, middle)
+    journal.add_step(space.backward.journal, steps.SPLIT, axis, middle)
     path.notes[left, GOAL] = space.backward.journal.counts[journal.GOAL]
     path.notes[right, GOAL] = path.notes[left, GOAL] + 1
 

@@ -10,12 +10,13 @@ import numpy as np
 from nnverify.attack.execution import Execution
 from nnverify.bounds.dual import KERNEL
 from nnverify.bounds.layout import in_groups
-from nnverify.engines.clausewise import Finding, Setting, clauses_of
 from nnverify.engines.relu_bab.notes import Notes
 from nnverify.engines.relu_bab.root import Root
 from nnverify.engines.relu_bab.tree import Bundle, Outcome, Tree, margins
-from nnverify.engines.roots import note_clauses, note_ranges, root_ranges, trust_in_bounds
+from nnverify.engines.roots import open_case, trust_in_bounds
 from nnverify.engines.settle import FORMULA_BUDGET, is_void, settle, settle_unbounded
+from nnverify.engines.stated import note_clauses
+from nnverify.engines.task import Finding, Setting, clauses_of
 from nnverify.ir.errors import UnsuitedError
 from nnverify.ir.options import Options
 from nnverify.ir.query import Candidate, Clause, Query
@@ -125,16 +126,14 @@ class ReluBab:
         query, case = self._query, subproblem.case
         if is_void(query, subproblem, self._rationals):
             return Expansion(nodes=1, work=_LEAST_WORK)
-        ranges = root_ranges(query, case, self._options)
-        work, goal = _LEAST_WORK + query.network.pass_work, note_ranges(query, subproblem.goal, ranges)
-        note_clauses(query, case, goal, ranges)
-        if query.conditions.refuted(case, ranges[-1].lower):
+        ranges, bound, is_refuted, goal = open_case(query, case, self._options)
+        work = _LEAST_WORK + query.network.pass_work
+        if is_refuted:
             return Expansion(nodes=1, work=work)
         clauses = [c for c in clauses_of(query, case) if not (ranges[-1].lower[c.forms] > c.limits).any()]
         try:
             root = Root(query, ranges, goal, self._options.threads)
         except UnsuitedError as error:
-            bound = query.conditions.least_margin(case, ranges[-1].lower)
             return Expansion(undecided=[Undecided(subproblem._replace(bound=bound), error.cause)], nodes=1, work=work)
         work += 3 * root.reduced.unstable * query.network.pass_work // 2
         if not root.reduced.is_finite:
@@ -158,7 +157,7 @@ class ReluBab:
             optimum, is_refuted = root.bound(own := clauses[first : first + root.dual.width])
             if proof := self._query.proof:
                 goals = np.array([proof.clause_goal(subproblems[0].case, clause.number) for clause in own])
-                Notes(proof, root.dual).refuted(goals, optimum, is_refuted, np.array([c.number + 1 for c in own]))
+                Notes(proof, root.dual).refuted(goals, optimum, is_refuted, np.array([c.label for c in own]))
             for column, (clause, margin) in enumerate(zip(own, margins(root.dual, optimum), strict=True)):
                 subproblem, part = subproblems[first + column]._replace(bound=margin), optimum.part(np.array([column]))
                 trees.append(

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from nnverify.bounds.dual import Dual, Optimum, multipliers
-from nnverify.ir.proof import ANY_CLAUSE, Proof
+from nnverify.ir.proof import Proof
+from nnverify.ir.steps import ANY_CLAUSE
 from nnverify.native.arrays import Flags, Indices, Table, Vector
 
 

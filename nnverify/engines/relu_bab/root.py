@@ -11,7 +11,7 @@ from nnverify.bounds.linear import linear_ranges
 from nnverify.bounds.reduced import Reduced, reduce
 from nnverify.engines.relu_bab.notes import Notes
 from nnverify.engines.relu_bab.refine import refined, refinement_work, sampled_gain
-from nnverify.engines.roots import note_ranges
+from nnverify.engines.stated import note_ranges
 from nnverify.ir.interval import Interval
 from nnverify.ir.query import Clause, Query
 from nnverify.native.arrays import Flags

@@ -9,11 +9,11 @@ import numpy as np
 
 from nnverify.bounds.dual import Dual, Optimum, certify, maximise
 from nnverify.bounds.dual.hull import with_hull_cuts
-from nnverify.engines.clausewise import Finding, Setting, Task
 from nnverify.engines.relu_bab.branch import Splits, choose, halves, with_inferred_ranges
 from nnverify.engines.relu_bab.notes import Notes
 from nnverify.engines.relu_bab.root import Root
 from nnverify.engines.settle import too_close
+from nnverify.engines.task import Finding, Setting, Task
 from nnverify.ir.query import Clause
 from nnverify.native.arrays import Indices, Vector
 from nnverify.search.subproblem import Subproblem
@@ -67,14 +67,14 @@ class Tree:
         self.nbytes += 16 * sum(strip.weights.size for strip in self.dual.reduced.stages[-1].strips)
         self._notes = Notes(self._setting.query.proof, self.dual)
         goal = self._notes.cuts(self._setting.query.proof.clause_goal(self.subproblem.case, self.clause.number))
-        return self._pruned(optimum, np.array([self.subproblem.share]), np.array([goal]), work)
+        return self._advance(optimum, np.array([self.subproblem.share]), np.array([goal]), work)
 
     def grow(self, bundles: list[Bundle]) -> Outcome:
         splits = Splits.joined([bundle.splits for bundle in bundles])
         batch, goals = halves(self.dual, splits), self._notes.halves(splits.goals, splits.row)
         shares = np.tile(np.concatenate([bundle.shares for bundle in bundles]) / 2, 2)
         optimum = maximise(self.dual, batch, _STEPS, _RATE)
-        return self._pruned(optimum, shares, goals, self.dual.work(batch.width, _STEPS + 3))
+        return self._advance(optimum, shares, goals, self.dual.work(batch.width, _STEPS + 3))
 
     def finish(self, leaf: Bundle) -> Iterator[Finding]:
         """For one subproblem with nothing left to split."""
@@ -99,29 +99,38 @@ class Tree:
     def _task(self) -> Task:
         return Task(self._setting, self.subproblem, self.clause, self.root.ranges, self.root.for_programs)
 
-    def _pruned(self, optimum: Optimum, shares: Vector, goals: Indices, work: int) -> Outcome:
-        dual, is_open = self.dual, ~(optimum.bound > 0)
+    def _advance(self, optimum: Optimum, shares: Vector, goals: Indices, work: int) -> Outcome:
+        """Of subproblems that have just been bounded: prune, tighten the worst, and branch."""
+        dual = self.dual
         weakest = dual.unscaled(optimum.values[: dual.inputs, [optimum.bound.argmin()]])[0]
-        if len(hopeful := np.flatnonzero(~is_open)):
-            is_open[hopeful] = ~(certify(dual, optimum.part(hopeful)) > 0)
-        self._notes.refuted(goals, optimum, ~is_open, self.clause.number + 1)
-        order = np.flatnonzero(is_open)[np.argsort(optimum.bound[is_open])]
-        optimum, goals = optimum.part(order), goals[order]
+        left = self._prune(optimum, goals)
+        optimum, goals = optimum.part(left), goals[left]
         distance = -optimum.bound / optimum.loss.max(axis=0, initial=0)
-        self._credit += _INFERENCE_SHARE * work
-        very_far = np.flatnonzero(distance > _VERY_FAR)[: max(0, int(self._credit / dual.work(2 * _INFERRED, 12)))]
-        self._credit -= (inference := dual.work(2 * _INFERRED * len(very_far), 12))
-        if len(very_far):
-            inferred = with_inferred_ranges(
-                dual, optimum.part(very_far), _INFERRED, self._notes, own := goals[very_far]
-            )
-            optimum, goals[very_far] = optimum.updated(very_far, inferred), own
+        work += self._infer_ranges(optimum, goals, np.flatnonzero(distance > _VERY_FAR), work)
         rows = choose(dual, optimum)
         if len(far := np.flatnonzero(distance > _FAR)):
             rows[far] = choose(dual, optimum.part(far), _TRIALS)
-        work += dual.work(2 * _TRIALS * len(far), 2) + inference
         splits = Splits.at(dual, optimum, margins(dual, optimum), rows, goals)
-        return Outcome(Bundle(self, splits, shares[order]), weakest, work)
+        return Outcome(Bundle(self, splits, shares[left]), weakest, work + dual.work(2 * _TRIALS * len(far), 2))
+
+    def _prune(self, optimum: Optimum, goals: Indices) -> Indices:
+        """The columns that stay open, the worst first. Only a certified bound closes one."""
+        is_refuted = optimum.bound > 0
+        if len(hopeful := np.flatnonzero(is_refuted)):
+            is_refuted[hopeful] = certify(self.dual, optimum.part(hopeful)) > 0
+        self._notes.refuted(goals, optimum, is_refuted, self.clause.label)
+        return np.flatnonzero(~is_refuted)[np.argsort(optimum.bound[~is_refuted])]
+
+    def _infer_ranges(self, optimum: Optimum, goals: Indices, columns: Indices, bounding_work: int) -> int:
+        """In place, for as many of the columns as its share of the work allows. Returns that work."""
+        self._credit += _INFERENCE_SHARE * bounding_work
+        columns = columns[: max(0, int(self._credit / self.dual.work(2 * _INFERRED, 12)))]
+        self._credit -= (work := self.dual.work(2 * _INFERRED * len(columns), 12))
+        if len(columns):
+            own = goals[columns]
+            optimum.update(columns, with_inferred_ranges(self.dual, optimum.part(columns), _INFERRED, self._notes, own))
+            goals[columns] = own
+        return work
 
 
 def margins(dual: Dual, optimum: Optimum) -> Vector:
