@@ -17,7 +17,8 @@ from nnverify.ir.query import Clause, Query
 from nnverify.native.arrays import Flags
 
 _STEPS, _RATE = 40, 0.5
-_PATIENCE, _MOST_PATIENCE = 0.2, 4.0  # as shares of the refinement's work
+# As shares of the refinement's work, by its leaves. After the first few, the search is often about to finish.
+_LEAST_PATIENCE, _LATE_PATIENCE, _MOST_PATIENCE = {1: 0.2, 16: 0.05, 128: 0.05}, 0.7, 4.0
 _FAIR_GAIN = 0.07  # the share of their ranges that neurons must lose, to be worth as much as the search
 _GROWTH = 8  # of the leaves for each end of a range, from one refinement to the next
 
@@ -27,7 +28,7 @@ class Root:
         """`goal` is the case's, once the proof has these ranges."""
         self._query, self.network, self._threads, self.leaves = query, query.network, threads, leaves
         self.ranges, self.goal, self.reduced = ranges, goal, reduce(query.network, ranges, threads, leanest=True)
-        self._patience, self._is_sampled = _PATIENCE / (1 if leaves == 1 else 4), False
+        self._patience, self._is_sampled = _LEAST_PATIENCE.get(leaves, _LATE_PATIENCE), False
         self._has_paid = False  # whether the refinement that gave this root made many neurons stable
 
     @cached_property
