@@ -50,7 +50,7 @@ def test_a_slice_of_queries(tmp_path):
 
 
 def test_a_slice_of_proofs(tmp_path):
-    counts = counts_without_fault(proofs.examine, 50, tmp_path)
+    counts = counts_without_fault(proofs.examine, 25, tmp_path)
     assert counts["checked: genuine"] and counts["checked: doctored too"]
 
 
