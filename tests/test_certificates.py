@@ -16,10 +16,10 @@ from nnverify.certificate.check import Checker, RejectedError
 from nnverify.certificate.file import Certificate, decode, encode
 from nnverify.certificate.statement import state
 from nnverify.engines.relu_bab import root, tree
-from nnverify.ir import matrix, proof
+from nnverify.ir import matrix
 from nnverify.ir.errors import InputError
 from nnverify.ir.rounding import FLOAT32, REAL
-from nnverify.ir.steps import BOUND, CHILDREN, CHOOSE, DEFINE, END, EXACT, NARROW, SPLIT
+from nnverify.ir.steps import BOUND, CHILDREN, CHOOSE, DEFINE, END, EXACT, NARROW, SPLIT, Steps
 from nnverify.solvers.ortools import WarmLP
 from nnverify.solvers.program import Program
 
@@ -201,7 +201,7 @@ def hand_made(kinds, row_counts, subjects=0, points=0.0, rows=None):
     lengths = np.array(list(map(len, variables)), int)
     of_steps = map(np.array, np.broadcast_arrays(kinds, subjects, points, row_counts))
     of_rows = np.array(labels, int), lengths, lengths.cumsum() - lengths
-    return proof.Steps(*of_steps, *of_rows, np.hstack([[], *variables]).astype(int), np.hstack(values))
+    return Steps(*of_steps, *of_rows, np.hstack([[], *variables]).astype(int), np.hstack(values))
 
 
 @pytest.mark.parametrize(
