@@ -20,9 +20,9 @@ from support import ROOT, mlp, property_text, random_layers, verify
 from nnverify.bounds import relaxation
 from nnverify.certificate.arithmetic import Relaxation
 from nnverify.certificate.file import decode
-from nnverify.ir.proof import EXACT
 from nnverify.ir.result import Witness
 from nnverify.ir.rounding import REAL
+from nnverify.ir.steps import EXACT
 from nnverify.jobs import decide
 from nnverify.jobs.replay import Replay
 
