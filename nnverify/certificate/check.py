@@ -18,7 +18,7 @@ from nnverify.ir.formula import double_above
 from nnverify.ir.steps import ANY_CLAUSE, BOUND, CHILDREN, CHOOSE, DEFINE, EXACT, NARROW, SPLIT, Steps, ranges_from
 from nnverify.native.arrays import Floats, Indices
 
-_BATCH_ENTRIES, _MOST_BATCH_ENTRIES = 2**17, 2**22
+_BATCH_ENTRIES, _MOST_BATCH_ENTRIES = 2**18, 2**22
 _MOST_QUEUES = 16
 # A few bytes of steps can ask for any amount of memory. No proof of ours comes near these limits.
 _MOST_RANGES = 2**28  # of all open goals together, at 16 bytes each
