@@ -8,10 +8,14 @@ from nnverify.native.arrays import Indices
 
 
 def assemble(entries: list[Entry], cases: int, variables: Indices, inputs: int) -> Steps | None:
-    """None if a case has no whole proof. `variables` are the free ones among so many `inputs`."""
+    """None if a case has no whole proof. `variables` are the free ones among so many `inputs`.
+
+    The log may take gigabytes, so it is emptied once it has been copied.
+    """
     if not entries:
         return None
     goals, children, steps = _joined(entries)
+    entries.clear()
     _, dense = np.unique(np.concatenate([np.arange(cases), goals, children.ravel()]), return_inverse=True)
     goals, children = dense[cases : cases + len(goals)], dense[cases + len(goals) :].reshape(-1, 2)
     children[np.arange(2) >= CHILDREN[steps.kinds, None]] = -1
@@ -59,7 +63,8 @@ def _taken(steps: Steps, order: Indices) -> Steps:
     """These steps, with only the rows and the indices that they use."""
     rows = ranges_from((steps.row_counts.cumsum() - steps.row_counts)[order], steps.row_counts[order])
     lengths, supports = steps.lengths[rows], steps.supports[rows]
-    values = steps.values[ranges_from((steps.lengths.cumsum() - steps.lengths)[rows], lengths)]
+    ends = steps.lengths.cumsum()[rows]
+    values = np.concatenate([np.zeros(0), *map(steps.values.__getitem__, map(slice, ends - lengths, ends))])
     starts, stops = (np.bincount(end, minlength=len(steps.indices) + 1) for end in (supports, supports + lengths))
     is_used = (starts - stops).cumsum()[:-1] > 0
     supports = np.append(0, is_used.cumsum())[supports]

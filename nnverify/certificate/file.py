@@ -27,7 +27,8 @@ def encode(certificate: Certificate) -> bytes:
     header = {"version": VERSION, "arithmetic": arithmetic, "sha256": digests, "lengths": list(map(len, steps))}
     packer = zlib.compressobj(strategy=zlib.Z_RLE)
     tables = (
-        table.astype(kind).view("u1").reshape(-1, kind.itemsize) for table, kind in zip(steps, _TYPES, strict=True)
+        np.ascontiguousarray(table, kind).view("u1").reshape(-1, kind.itemsize)
+        for table, kind in zip(steps, _TYPES, strict=True)
     )
     packed = [packer.compress(plane.tobytes()) for table in tables for plane in table.T]
     return b"".join([CERTIFICATE_SIGNATURE, json.dumps(header).encode(), b"\n", *packed, packer.flush()])
