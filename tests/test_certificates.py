@@ -83,7 +83,7 @@ def test_a_deep_proof_checks_and_does_not_prove_more(options):
 
 
 def test_cuts_and_refined_ranges_check(monkeypatch):
-    monkeypatch.setattr(root, "_PATIENCE", 0.01)
+    monkeypatch.setattr(root, "_LEAST_PATIENCE", {1: 0.01, 16: 0.01})
     monkeypatch.setattr(root, "_MOST_PATIENCE", 0.01)
     monkeypatch.setattr(tree, "_VERY_FAR", 0.5)
     model, holds, violated = near_the_minimum(1, (12, 24, 24, 24, 1), room=0.5)
